@@ -72,17 +72,6 @@ RUN echo 'yolo-phase: finding the hosts of the package registries' \
       > /etc/yolo/policy.d/registries.toml \
  && rm -rf /root/.npm /root/.cache /tmp/*
 
-# Claude Code deletes old transcripts as it starts, and the host's are shared with it. Managed settings outrank
-# the project's and the command line's.
-COPY managed-settings.json /etc/claude-code/managed-settings.json
-
-# A login that was made in here would be the agent's to read, so /login only points to `yolo login`.
-ENV DISABLE_LOGIN_COMMAND=1
-COPY login.md /etc/claude-code/.claude/commands/login.md
-COPY login-hook.json /etc/claude-code/managed-settings.d/login-hook.json
-
-COPY gitconfig /etc/gitconfig
-
 # Playwright, Puppeteer and Karma find a browser that is added later, and that trusts the proxy.
 COPY browsers.sh /usr/local/lib/yolo/browsers.sh
 RUN bash /usr/local/lib/yolo/browsers.sh
@@ -90,6 +79,12 @@ ENV PLAYWRIGHT_BROWSERS_PATH=/opt/playwright \
     PLAYWRIGHT_SKIP_BROWSER_GC=1 \
     PUPPETEER_EXECUTABLE_PATH=/usr/local/lib/yolo/browsers/chrome \
     CHROME_BIN=/usr/local/lib/yolo/browsers/chrome
+
+# Of Claude Code's managed settings, which outrank the project's and the command line's, one keeps it from deleting the
+# host's old transcripts, and the hooks report what it does. A login that was made in here would be the agent's to
+# read, so /login only points to `yolo login`.
+ENV DISABLE_LOGIN_COMMAND=1
+COPY rootfs/ /
 
 # yolo-init comes with the libraries that it was linked against, since the host's libc may be newer than the image's.
 COPY --from=init /out/ /usr/local/lib/yolo/

@@ -6,17 +6,45 @@ seed=${0%/*} branch=${YOLO_BRANCH:?}
 mkdir -p ~/work
 cd ~/work
 
-# Runs Claude Code with these arguments added to the launcher's.
+# Reports an event, as Claude Code's hook of that name does.
+note() { yolo-init note <<<"{\"hook_event_name\": \"$1\"}"; }
+
+# Runs Claude Code with these arguments added to the launcher's. It carries on its last conversation, if it has one.
 run_claude() {
     local claude
     mapfile -d '' claude <"$seed/claude-command"
+    ! compgen -G "$HOME/.claude/projects/${PWD//[^A-Za-z0-9]/-}/*.jsonl" >/dev/null || claude+=(--continue)
     "${claude[@]}" "$@" || true
+    rm -f /tmp/claude-runs
+    note SessionEnd
     # Its end leaves a shell, so that its last words can be read.
     exec bash
 }
 
 # Takes one of the actions below that run Claude Code.
-start_tmux() { tmux -u new-session -d -s claude -x 120 -y 40 "$0" "$@"; }
+start_tmux() {
+    touch /tmp/claude-runs
+    tmux -u new-session -d -s claude -x 120 -y 40 "$0" "$@"
+}
+
+# Types the prompt into a Claude Code that runs, and whose state is $1.
+paste_prompt() {
+    local pane=claude:^.0
+    # One that is starting takes a paste once it has drawn its input line.
+    for _ in {1..300}; do
+        ! tmux capture-pane -p -t "$pane" | grep -q '❯' || break
+        sleep 0.1
+    done
+    tmux copy-mode -q -t "$pane"
+    # The prompt takes the place of an answer to its question.
+    [ "$1" != asking ] || { tmux send-keys -t "$pane" Escape && sleep 0.5; }
+    # At the start of the line, an exclamation mark would make it a shell command.
+    sed '1s/^!/ !/' /tmp/prompt | tmux load-buffer -b prompt -
+    tmux paste-buffer -d -p -b prompt -t "$pane"
+    # An Enter that arrives along with the paste is taken for part of it.
+    sleep 0.5
+    tmux send-keys -t "$pane" Enter
+}
 
 is_partial() { git config remote.origin.promisor >/dev/null; }
 
@@ -61,6 +89,8 @@ unsaved_work() {
 # Whether a package manager, a build or a test makes this ignored path.
 can_be_rebuilt() {
     local path=${1%/}
+    # What `yolo create` brought is on the host too.
+    ! { [ -f .git/yolo-brought ] && [ -f "$path" ] && grep -qxF "$(sha256sum <"$path")" .git/yolo-brought; } || return 0
     case ${path##*/} in
     node_modules | bower_components | .pnpm-store | .pnp.* | install-state.gz | unplugged | .next | .nuxt | .output | .turbo) ;;
     .svelte-kit | .astro | .angular | .parcel-cache | .vite | .eslintcache | *.tsbuildinfo | .nyc_output | coverage) ;;
@@ -104,17 +134,36 @@ check-out)
     GIT_TERMINAL_PROMPT=0 git -c filter.lfs.required=false checkout --quiet -B "$branch" "$2"
     track
     ;;
-claude) run_claude "${@:2}" ;;
+# These two bring files of the user's that no commit has.
+remove) xargs -0 sh -c 'rm -rf -- "$@"; for path; do rmdir -p -- "$(dirname -- "$path")" 2>/dev/null || true; done' - ;;
+bring)
+    tar --extract --touch --verbose --quoting-style=literal | while IFS= read -r path; do
+        [ "$2" = ignored ] || continue
+        # On the host, it may be the user's own settings that ignore it.
+        mkdir -p .git/info
+        git check-ignore --quiet -- "$path" || echo "/$path" >>.git/info/exclude
+        [ ! -f "$path" ] || sha256sum <"$path" >>.git/yolo-brought
+    done
+    ;;
+claude) run_claude ;;
 claude-with-prompt) run_claude -- "$(cat /tmp/prompt)" ;;
 prompt)
     # Through a file, since tmux limits a command's length and takes a last semicolon for its own.
     cat >/tmp/prompt
-    start_tmux claude-with-prompt
+    state=$(jq -r .state /run/yolo/activity/activity.json 2>/dev/null || true)
+    # So that `yolo wait` waits from now on. A slash command may start no turn.
+    [[ $(head --bytes=1 /tmp/prompt) == / ]] || note UserPromptSubmit
+    if ! tmux has-session -t claude 2>/dev/null; then
+        start_tmux claude-with-prompt
+    elif [ ! -e /tmp/claude-runs ]; then
+        touch /tmp/claude-runs
+        tmux respawn-pane -k -t claude:^.0 "$0" claude-with-prompt
+    else
+        paste_prompt "$state"
+    fi
     ;;
 attach)
-    if ! tmux has-session -t claude 2>/dev/null; then
-        if compgen -G "$HOME/.claude/projects/*/*.jsonl" >/dev/null; then start_tmux claude --continue; else start_tmux claude; fi
-    fi
+    tmux has-session -t claude 2>/dev/null || start_tmux claude
     exec tmux -u attach-session -t claude
     ;;
 shell)

@@ -1,9 +1,10 @@
-//! Lists the source of `yolo-init`, which the launcher carries for where it must compile that for Linux.
+//! Lists the files that the launcher carries for the image's build: those that go into the image as they are, and the
+//! source of `yolo-init`, for where that must be compiled for Linux.
 
 use std::{env, error::Error, fs, path::Path};
 use walkdir::WalkDir;
 
-const PARTS: [&str; 16] = [
+const INIT_SOURCE: [&str; 16] = [
     ".cargo",
     "Cargo.lock",
     "Cargo.toml",
@@ -23,16 +24,22 @@ const PARTS: [&str; 16] = [
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let (root, mut rows) = (Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(""), String::new());
-    for part in PARTS.map(|part| root.join(part)) {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("");
+    list("source", &root, &INIT_SOURCE)?;
+    list("rootfs", &root.join("images/rootfs"), &["."])
+}
+
+/// Writes `NAME.rs`, with the text of each file in these `parts` of `root`, and its path below `NAME/`.
+fn list(name: &str, root: &Path, parts: &[&str]) -> Result<(), Box<dyn Error>> {
+    let mut rows = String::new();
+    for part in parts.iter().map(|part| root.join(part)) {
         println!("cargo::rerun-if-changed={}", part.display());
         for entry in WalkDir::new(part).sort_by_file_name() {
             let path = entry?.into_path();
             if path.is_file() {
-                rows +=
-                    &format!("({:?}, include_str!({path:?})),\n", Path::new("source").join(path.strip_prefix(&root)?));
+                rows += &format!("({:?}, include_str!({path:?})),\n", Path::new(name).join(path.strip_prefix(root)?));
             }
         }
     }
-    Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("source.rs"), format!("&[{rows}]"))?)
+    Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join(format!("{name}.rs")), format!("&[{rows}]"))?)
 }

@@ -12,9 +12,9 @@ use crate::{
 };
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use std::{cell::RefCell, convert::Infallible, ops::RangeInclusive};
+use std::{cell::RefCell, convert::Infallible, ops::RangeInclusive, time::Duration};
 use yolo_policy::{Destination, Domain, Policy, Refusal, Target};
-use yolo_protocol::{Outcome, log::Log};
+use yolo_protocol::{Outcome, log::Log, watchers::Watchers};
 use yolo_secrets::Scanner;
 
 /// Addresses that one answer may hold, so that it fits a plain UDP reply for most names.
@@ -37,6 +37,7 @@ pub struct Gate {
     upstream: Upstream,
     scanner: Scanner,
     reporter: Reporter,
+    watchers: Watchers,
     uses_company_proxy: Box<dyn Fn(&Domain) -> bool>,
 }
 
@@ -49,6 +50,7 @@ impl Gate {
         uses_company_proxy: impl Fn(&Domain) -> bool + 'static,
         compose_ports: Vec<RangeInclusive<u16>>,
         log: Log,
+        watchers: Watchers,
         missing_nftables_hint: &str,
     ) -> Result<Self> {
         let surroundings = Surroundings::read().await?;
@@ -76,6 +78,7 @@ impl Gate {
             upstream,
             scanner,
             reporter,
+            watchers,
             uses_company_proxy: Box::new(uses_company_proxy),
         })
     }
@@ -111,13 +114,40 @@ impl Gate {
         let (answer, outcome) = match (&name, verdict, family) {
             (Some(name), Ok(()), Some(family)) => self.resolve(name, family).await?,
             (_, Ok(()), _) => (Answer::NO_DATA, None),
+            (Some(name), Err(refusal), _) if asker == Asker::Agent && self.may_wait(name, &refusal) => {
+                (self.stand_in(name, family), Some(Outcome::Refused(refusal)))
+            }
             (_, Err(refusal), Some(_)) => (Answer::NoSuchName, Some(Outcome::Refused(refusal))),
-            (_, Err(refusal), None) => (Answer::NoSuchName, Some(Outcome::Refused(Refusal::new(refusal.reason)))),
+            (_, Err(refusal), None) => {
+                (Answer::NoSuchName, Some(Outcome::Refused(Refusal { permit: None, ..refusal })))
+            }
         };
         if let Some(outcome) = outcome {
             self.reporter.question(name.as_ref(), outcome);
         }
         Ok(answer)
+    }
+
+    /// Whether a request for this refused name is to wait for the user's answer. A resolver tries each search domain
+    /// until one answers, so a name that is only a step on the way to an allowed one does not wait.
+    fn may_wait(&self, name: &Domain, refusal: &Refusal) -> bool {
+        let table = self.table.borrow();
+        let search = &table.surroundings.search;
+        let stems = search.iter().filter_map(|domain| name.as_str().strip_suffix(domain.as_str())?.strip_suffix('.'));
+        let mut other_tries = stems
+            .chain([name.as_str()])
+            .flat_map(|stem| search.iter().map(move |domain| format!("{stem}.{domain}")).chain([stem.to_owned()]));
+        let is_allowed =
+            |text: String| Domain::from_ascii(&text).is_some_and(|it| table.policy.ports_of_name(&it).is_ok());
+        refusal.entry.is_some() && self.watchers.are_there() && !other_tries.any(is_allowed)
+    }
+
+    /// An answer that is made up, and that no resolver is asked for.
+    fn stand_in(&self, name: &Domain, family: Option<Family>) -> Answer {
+        if family != Some(Family::V4) {
+            return Answer::NO_DATA;
+        }
+        Answer::Addresses(vec![self.table.borrow_mut().stand_ins.address_for(name)], Duration::ZERO)
     }
 
     /// Returns the name, unless it must not be logged, and whether it may be resolved.

@@ -11,6 +11,7 @@ mod netlink;
 mod packets;
 mod report;
 mod ruleset;
+mod stand_ins;
 mod surroundings;
 mod table;
 mod upstream;

@@ -52,7 +52,7 @@ impl Reporter {
         if fate == Fate::Unserved {
             return self.unserved_port(port, table);
         }
-        let name = table.admitted.name_of(address).cloned();
+        let name = table.admitted.name_of(address).or(table.stand_ins.name_of(address)).cloned();
         let destination = name.map_or(Destination::Address(address), Destination::Name);
         let verdict = |destination| table.policy.verdict(destination, port, &table.surroundings.site).err();
         let only_tcp = || Outcome::Refused(Refusal::new("only TCP is ever allowed"));

@@ -5,6 +5,7 @@ use crate::{
     encode::{self, Element},
     netlink::Netlink,
     ruleset::{self, Inputs, Proxy, Relay},
+    stand_ins::StandIns,
     surroundings::Surroundings,
 };
 use anyhow::{Context, Result};
@@ -29,6 +30,7 @@ pub struct Table {
     pub policy: Policy,
     pub surroundings: Surroundings,
     pub admitted: Admitted,
+    pub stand_ins: StandIns,
     /// The ports that the project's Compose files publish. They open nothing.
     pub compose_ports: Vec<RangeInclusive<u16>>,
     proxy: Proxy,
@@ -51,6 +53,7 @@ impl Table {
             policy,
             surroundings,
             admitted,
+            stand_ins: StandIns::default(),
             compose_ports,
             proxy,
             relay_uid: None,

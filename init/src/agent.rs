@@ -21,6 +21,7 @@ pub struct Agent {
     pub variables: Variables,
     /// Whether its files may be stored as another user's, even root's.
     pub is_remapped: bool,
+    pub has_own_kernel: bool,
 }
 
 impl Agent {

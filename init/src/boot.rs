@@ -1,6 +1,7 @@
 //! The order in which a sandbox starts. Nothing here waits for the network.
 
 use crate::{
+    activity,
     agent::Agent,
     bind,
     control::Control,
@@ -8,7 +9,7 @@ use crate::{
     memory::{self, MemoryWatch},
     paths::{LOG_DIRECTORY, RUN_DIRECTORY},
     pids::PidsLimit,
-    privileges, remap, steps,
+    privileges, remap, status, steps,
     supervisor::Supervisor,
     tether,
     user::User,
@@ -26,6 +27,7 @@ use std::{
     io,
     os::unix::fs::symlink,
     path::Path,
+    rc::Rc,
 };
 use yolo_policy::{Layer, Policy, Refusal};
 use yolo_protocol::{BootSettings, Outcome, log::Log, login::LoginMode, policy_file, variables};
@@ -42,16 +44,19 @@ pub fn run(command: &[OsString]) -> Result<u8> {
     let policy = Policy::new(layers(&settings)?);
     let firewall = !variables::no_firewall()?;
     let pids_limit = variables::pids_limit()?;
-    check_namespaces(firewall && settings.missing_nftables_hint.is_none())?;
+    let has_own_kernel = settings.missing_nftables_hint.is_some();
+    check_namespaces(firewall && !has_own_kernel)?;
     privileges::check_boot_capabilities(firewall)?;
     let _run_directory_lock = lock_run_directory()?;
     let user = User::prepare(settings.home.as_deref())?;
     let log_directory = settings.log.as_deref().unwrap_or(Path::new(LOG_DIRECTORY));
     let log = fs::create_dir_all(log_directory)
-        .and_then(|()| Log::open(log_directory, "init"))
+        .and_then(|()| Log::open(log_directory, "init").map(Rc::new))
         .context("can't open the log")?;
     // This fails harmlessly if the log, or a mount of it, is at that path already.
     let _ = symlink(log_directory, LOG_DIRECTORY);
+    status::make_directory(log_directory)?;
+    activity::make_directory(&user)?;
 
     let starting =
         firewall.then(|| guards::start(&policy, log_directory, &settings, tether::github_token()?)).transpose()?;
@@ -61,7 +66,7 @@ pub fn run(command: &[OsString]) -> Result<u8> {
     bind::all(&settings.binds)?;
     remap::to_user(&settings.remap, &user)?;
     let pids = PidsLimit::prepare(pids_limit, &user)?;
-    let memory = MemoryWatch::start(settings.missing_nftables_hint.is_some());
+    let memory = MemoryWatch::start(has_own_kernel);
     if let Err(explanation) = memory::prevent_group_kill() {
         log.record("init", "the memory limit".to_owned(), None, Outcome::Failed(explanation));
     }
@@ -75,14 +80,14 @@ pub fn run(command: &[OsString]) -> Result<u8> {
     if !firewall {
         eprintln!("yolo: warning: YOLO_NO_FIREWALL is set: the agent can reach any address, and holds your API key");
     }
-    let mut control = Control::open(policy, guards)?;
+    let mut control = Control::open(policy, guards, log.clone())?;
     if settings.login == LoginMode::TakesTokens {
         login::make_directory()?;
     }
 
     // Only now may `enter` start anything.
     let variables = [environment::for_tools(&settings, &user.home), behind_guards].concat();
-    let agent = Agent { user, pids, variables, is_remapped: !settings.remap.is_empty() };
+    let agent = Agent { user, pids, variables, is_remapped: !settings.remap.is_empty(), has_own_kernel };
     agent.publish()?;
     let mut tether = None;
     if settings.is_tethered {

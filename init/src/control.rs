@@ -21,10 +21,11 @@ use std::{
             net::{UnixListener, UnixStream},
         },
     },
+    rc::Rc,
     time::Duration,
 };
 use yolo_policy::{Change, Layer, Policy};
-use yolo_protocol::{Request, login::Login};
+use yolo_protocol::{Outcome, Request, log::Log, login::Login};
 
 const MAX_MESSAGE_BYTES: u64 = 4096;
 
@@ -33,6 +34,7 @@ type Reply = Result<(), String>;
 pub struct Control {
     listener: UnixListener,
     policy: Policy,
+    log: Rc<Log>,
     /// This is `None` if the firewall is off.
     pub guards: Option<Guards>,
     _relay_port: Vec<OwnedFd>,
@@ -41,14 +43,14 @@ pub struct Control {
 }
 
 impl Control {
-    pub fn open(policy: Policy, guards: Option<Guards>) -> Result<Self> {
+    pub fn open(policy: Policy, guards: Option<Guards>, log: Rc<Log>) -> Result<Self> {
         // A restarted container still has the directory from its last boot.
         let _ = fs::remove_dir_all(CONTROL_DIRECTORY);
         DirBuilder::new().mode(0o700).create(CONTROL_DIRECTORY).context(CONTROL_DIRECTORY)?;
         publish(POLICY, &policy.layers)?;
         let _relay_port = if guards.is_some() { relay_port::reserve()? } else { Vec::new() };
         let listener = UnixListener::bind(CONTROL_SOCKET).context(CONTROL_SOCKET)?;
-        Ok(Self { listener, policy, guards, _relay_port, relays: 0 })
+        Ok(Self { listener, policy, log, guards, _relay_port, relays: 0 })
     }
 
     /// An error means that some guard may be enforcing another policy than the rest.
@@ -91,6 +93,7 @@ impl Control {
                 guards.change_policy(&policy)?;
                 publish(POLICY, &policy.layers)?;
                 self.policy = policy;
+                self.log.record("init", change.entry.to_string(), None, Outcome::Changed(change.clone()));
                 Ok(Ok(()))
             }
             Err(cause) => Ok(Err(cause)),

@@ -1,5 +1,6 @@
 //! PID 1 of a yolo sandbox. `boot` has the order of things, and `privileges` what the agent is left with.
 
+mod activity;
 mod agent;
 mod bind;
 mod boot;
@@ -21,6 +22,7 @@ mod relay_port;
 mod remap;
 mod seccomp;
 mod ssh_agent;
+mod status;
 mod steps;
 mod supervisor;
 mod sys;
@@ -30,17 +32,15 @@ mod trust;
 mod user;
 
 use anyhow::{Result, anyhow};
-use nix::poll::{PollFd, PollFlags, poll};
+use status::Extent;
 use std::{
     env,
     ffi::OsString,
     io::{self, Write},
-    os::fd::AsFd,
-    path::Path,
     process::{Command, ExitCode},
 };
 use yolo_policy::{Change, List};
-use yolo_protocol::{Request, log::Reader, printable};
+use yolo_protocol::{Request, printable};
 
 const USAGE: &str = "\
 usage: yolo-init run -- COMMAND...     start the sandbox, as PID 1 and root, and run COMMAND in it
@@ -49,6 +49,8 @@ usage: yolo-init run -- COMMAND...     start the sandbox, as PID 1 and root, and
        yolo-init policy [ENTRY]        print its policy, or the verdict for ENTRY
        yolo-init ready                 fail unless it has booted
        yolo-init log [--follow]        print its log, as JSON lines
+       yolo-init status [--follow | --watch]   print what Claude does and what was refused, as JSON, as root
+       yolo-init note                  for Claude Code's hooks: record what it does
        yolo-init login | tether        for the launcher: take an access token, or end with standard input
        yolo-init prepare FILE [-- COMMAND...]             for the launcher: carry out its steps, as the agent
        yolo-init relay [--host-ports] | ssh-agent SOCKET  for the launcher: relay over standard input and output";
@@ -82,8 +84,13 @@ fn dispatch(args: &[OsString]) -> Result<u8> {
             return print(&text, is_allowed);
         }
         ["ready"] => drop(agent::Agent::published()?),
-        ["log"] => print_log(false)?,
-        ["log", "--follow"] => print_log(true)?,
+        ["log"] => status::print_log(false)?,
+        ["log", "--follow"] => status::print_log(true)?,
+        ["status"] => status::print(Extent::Once)?,
+        ["status", "--follow"] => status::print(Extent::Follow)?,
+        ["status", "--watch"] => status::print(Extent::Watch)?,
+        // Claude Code would show a failure to the user at every turn.
+        ["note"] => drop(activity::note()),
         ["relay"] => return relay::run(false),
         ["relay", "--host-ports"] => return relay::run(true),
         ["ssh-agent", socket] => ssh_agent::listen(socket)?,
@@ -101,18 +108,4 @@ fn change(list: List, entry: &str) -> Result<()> {
 fn print(text: &str, is_success: bool) -> Result<u8> {
     io::stdout().write_all(printable(text).as_bytes())?;
     Ok((!is_success).into())
-}
-
-fn print_log(follow: bool) -> Result<()> {
-    let mut reader = Reader::default();
-    loop {
-        for event in reader.new_events(Path::new(paths::LOG_DIRECTORY)) {
-            writeln!(io::stdout(), "{}", serde_json::to_string(&event)?)?;
-        }
-        // The end of standard input is the only sign that the launcher has gone. The timeout is how often the log is
-        // checked for new events.
-        if !follow || poll(&mut [PollFd::new(io::stdin().as_fd(), PollFlags::POLLIN)], 200u8)? > 0 {
-            return Ok(());
-        }
-    }
 }

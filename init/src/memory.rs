@@ -15,6 +15,16 @@ pub fn be_killed_first() -> Result<()> {
     Ok(fs::write("/proc/self/oom_score_adj", "1000")?)
 }
 
+/// The memory that the sandbox's processes hold, in bytes, rounded up to mebibytes. The cache of files is left out.
+pub fn in_use(has_own_kernel: bool) -> Option<u64> {
+    let bytes = match Source::find(has_own_kernel)? {
+        Source::Kernel => read_counter(Path::new("/proc/meminfo"), "AnonPages:")? * 1024,
+        Source::Cgroup(cgroup @ Cgroup { version: Version::V1, .. }) => cgroup.counter("memory.stat", "total_rss")?,
+        Source::Cgroup(cgroup) => cgroup.counter("memory.stat", "anon")?,
+    };
+    Some(bytes.next_multiple_of(MEBIBYTE))
+}
+
 /// Counts the out-of-memory kills since boot.
 pub struct MemoryWatch {
     source: Source,
@@ -38,7 +48,7 @@ struct Counts {
 impl MemoryWatch {
     /// Returns `None` if the kernel shows the sandbox no count of kills.
     pub fn start(has_own_kernel: bool) -> Option<Self> {
-        Self::of(if has_own_kernel { Source::Kernel } else { Source::Cgroup(Cgroup::own("memory")?) })
+        Self::of(Source::find(has_own_kernel)?)
     }
 
     fn of(source: Source) -> Option<Self> {
@@ -64,6 +74,10 @@ impl MemoryWatch {
 }
 
 impl Source {
+    fn find(has_own_kernel: bool) -> Option<Self> {
+        if has_own_kernel { Some(Self::Kernel) } else { Cgroup::own("memory").map(Self::Cgroup) }
+    }
+
     fn counts(&self) -> Option<Counts> {
         match self {
             Self::Kernel => {

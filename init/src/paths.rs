@@ -4,6 +4,14 @@ pub const RUN_DIRECTORY: &str = "/run/yolo";
 pub const LOG_DIRECTORY: &str = "/run/yolo/log";
 pub const AGENT: &str = "/run/yolo/agent.json";
 pub const POLICY: &str = "/run/yolo/policy.json";
+/// The agent owns it.
+pub const ACTIVITY_DIRECTORY: &str = "/run/yolo/activity";
+pub const ACTIVITY: &str = "/run/yolo/activity/activity.json";
+/// Only root may enter it.
+pub const WATCH_DIRECTORY: &str = "/run/yolo/watch";
+pub const WATCHERS: &str = "/run/yolo/watch/watchers";
+/// A link to the directory that the guards write. The agent's view of it may be another share, which sends no events.
+pub const LOG_AS_WRITTEN: &str = "/run/yolo/watch/log";
 /// Only root may enter it.
 pub const CONTROL_DIRECTORY: &str = "/run/yolo/control";
 pub const CONTROL_SOCKET: &str = "/run/yolo/control/socket";

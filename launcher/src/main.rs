@@ -79,10 +79,15 @@ fn run(Cli { command, session, as_incognito }: Cli) -> Result<u8> {
         Command::PortForward { branch, ports: (local, port), bind } => {
             commands::port_forward::run(host, branch.as_deref(), (bind, local).into(), port)
         }
-        Command::Create { branch, repo, prompt, flags } => {
+        Command::Create { branch, repo, prompt, with_changes, with_dotenv, flags } => {
             let flags = flags.into_flags(as_incognito);
-            commands::create::run(host, &branch::Request { branch, repository: repo, prompt, flags })
+            commands::create::run(
+                host,
+                &branch::Request { branch, repository: repo, prompt, with_changes, with_dotenv, flags },
+            )
         }
+        Command::Prompt { branch, text, wait } => commands::prompt::run(host, &branch.name, text, wait),
+        Command::Wait { branches, timeout } => commands::wait::run(host, &branches.names, timeout),
         Command::Attach(branch) => commands::attach::run(host, &branch.name),
         Command::Shell { branch, command } => commands::shell::run(host, &branch.name, &command),
         Command::List { json } => commands::list::run(host, json),

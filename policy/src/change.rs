@@ -13,6 +13,13 @@ impl Change {
     /// The source of the layer that holds a sandbox's changes.
     pub const SOURCE: &str = Layer::CHANGES;
 
+    /// Whether this answers the question whether to allow `offered`.
+    pub fn decides(&self, offered: &Entry) -> bool {
+        let port = if self.list == List::Deny { self.entry.port.or(offered.port) } else { self.entry.port };
+        let alone = Layer::of_list(Self::SOURCE, List::Allow, vec![Entry { port, ..self.entry.clone() }]);
+        verdicts(&Policy::new(vec![alone]), offered).iter().any(|(_, verdict)| verdict.is_ok())
+    }
+
     /// The new policy, or why the change would have no effect.
     pub fn apply(&self, policy: &Policy) -> Result<Policy, String> {
         let Self { list, entry } = self;

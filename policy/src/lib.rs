@@ -3,6 +3,7 @@
 
 mod address;
 mod change;
+mod closed;
 mod destination;
 mod domain;
 mod entry;

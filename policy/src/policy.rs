@@ -4,6 +4,7 @@
 use crate::{
     Credential, Destination, Domain, Layer, List, Refusal, Site, Target, Variable,
     address::Scope,
+    closed,
     index::{Index, Rule},
 };
 use ipnet::IpNet;
@@ -57,7 +58,8 @@ impl Policy {
         }
         let rules = self.allowed.matching(destination, site).filter(|rule| rule.entry.granted_ports().contains(&port));
         let closest = rules.max_by_key(|rule| (rule.entry.target.precision(), rule.layer, rule.list));
-        closest.ok_or_else(|| Refusal::allow("not on the allowlist", &destination.entry(port, site)))
+        let unlisted = || Refusal::offer("not on the allowlist", destination.entry(port, site));
+        closest.ok_or_else(|| closed::refusal(destination, port).unwrap_or_else(unlisted))
     }
 
     /// The ports that are open for `name`, or why a DNS question for it is not answered.

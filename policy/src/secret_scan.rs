@@ -45,7 +45,7 @@ impl Refusal {
             reasons.push(format!("{place} can't be scanned for secrets: {cause}"));
             permit = Some("add the host to [network] passthrough in the policy".to_owned());
         }
-        Self { reason: reasons.join("; "), permit }
+        Self { permit, ..Self::new(reasons.join("; ")) }
     }
 }
 

@@ -1,7 +1,7 @@
 //! A guard's decision, as the log keeps it.
 
 use serde::{Deserialize, Serialize};
-use yolo_policy::Refusal;
+use yolo_policy::{Change, Refusal};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
@@ -27,6 +27,12 @@ pub enum Outcome {
     Refused(Refusal),
     /// The request was allowed, but could not be carried out.
     Failed(Refusal),
+    /// Requests for the host have begun to wait for the user's answer.
+    Waiting(Refusal),
+    /// None waits any more.
+    Waited,
+    /// The user has changed the policy.
+    Changed(Change),
 }
 
 impl Outcome {

@@ -9,11 +9,14 @@ mod exit;
 pub mod log;
 pub mod login;
 pub mod policy_file;
+pub mod refusals;
 pub mod relay;
+pub mod status;
 mod steps;
 mod text;
 pub mod tunnel;
 pub mod variables;
+pub mod watchers;
 
 pub use boot::{ALL_ENDED, Bind, BootSettings, GITHUB_TOKEN, PIPES, Start, TETHER};
 pub use control::Request;

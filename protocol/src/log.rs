@@ -3,8 +3,8 @@
 
 use crate::{Event, Outcome};
 use std::{
-    fs::{self, File},
-    io::{self, Read, Seek, Write},
+    fs::File,
+    io::{self, Read, Seek, SeekFrom, Write},
     os::unix::fs::OpenOptionsExt,
     path::Path,
     sync::Mutex,
@@ -23,7 +23,7 @@ fn file_names(writer: &str) -> [String; 2] {
 /// The writer of a log. It keeps its files open, so it works after the process has lost access to the directory.
 pub struct Log {
     allowed: Mutex<Files>,
-    /// Refusals and failures.
+    /// Refusals, and all the rest.
     others: Mutex<Files>,
 }
 
@@ -88,34 +88,74 @@ fn copy(from: &mut File, to: &mut File) -> io::Result<()> {
 }
 
 /// Reads a log, and then what has been added to it.
-#[derive(Default)]
 pub struct Reader {
-    /// For each stream: the size of its current file, and the time of its last event.
-    seen: [(u64, u64); STREAMS.len()],
+    streams: Vec<Stream>,
+}
+
+#[derive(Default)]
+struct Stream {
+    name: &'static str,
+    /// The size of its current file, when that was last read.
+    size: u64,
+    /// The time of its last event, and where in the current file that starts.
+    last_time: u64,
+    last_start: u64,
+}
+
+impl Default for Reader {
+    fn default() -> Self {
+        Self { streams: STREAMS.map(|name| Stream { name, ..Stream::default() }).into() }
+    }
 }
 
 impl Reader {
+    pub fn without_allowed() -> Self {
+        let mut reader = Self::default();
+        reader.streams.retain(|stream| !stream.name.ends_with("-allowed"));
+        reader
+    }
+
     pub fn new_events(&mut self, directory: &Path) -> Vec<Event> {
-        let mut events = Vec::new();
-        for (writer, (size, last_time)) in STREAMS.iter().zip(&mut self.seen) {
-            let [old_path, current_path] = file_names(writer).map(|name| directory.join(name));
-            let size_now = current_path.metadata().map_or(0, |metadata| metadata.len());
-            if std::mem::replace(size, size_now) == size_now {
-                continue;
-            }
-            // Read the current file first. If it is rotated between the two reads, its lines are then in the old file.
-            let current = fs::read(current_path).unwrap_or_default();
-            let old = fs::read(old_path).unwrap_or_default();
-            // A line that is still being written does not parse, and is read next time.
-            for line in [old, current].iter().flat_map(|text| text.split(|&byte| byte == b'\n')) {
-                if let Some(event) = serde_json::from_slice::<Event>(line).ok().filter(|event| event.time > *last_time)
-                {
-                    *last_time = event.time;
-                    events.push(event);
-                }
-            }
-        }
+        let mut events: Vec<_> = self.streams.iter_mut().flat_map(|stream| stream.new_events(directory)).collect();
         events.sort_by_key(|event| event.time);
         events
     }
+}
+
+impl Stream {
+    fn new_events(&mut self, directory: &Path) -> Vec<Event> {
+        let [old, current] = file_names(self.name).map(|name| directory.join(name));
+        let size = current.metadata().map_or(0, |metadata| metadata.len());
+        if std::mem::replace(&mut self.size, size) == size {
+            return Vec::new();
+        }
+        let mut found = events_in(&current, self.last_start);
+        if found.first().is_none_or(|(_, event)| event.time != self.last_time) {
+            // This is the first read, or the file has been rotated. The current file is read first: if it is rotated
+            // between the two reads, its lines are then in the old file.
+            found = events_in(&current, 0);
+            found.splice(..0, events_in(&old, 0));
+        }
+        let mut events = Vec::new();
+        for (start, event) in found {
+            if event.time > self.last_time {
+                (self.last_time, self.last_start) = (event.time, start);
+                events.push(event);
+            }
+        }
+        events
+    }
+}
+
+/// Each event from `start` on, with the place where it starts. A line that is still being written does not parse, and
+/// is read next time.
+fn events_in(path: &Path, mut start: u64) -> Vec<(u64, Event)> {
+    let mut text = Vec::new();
+    // A file that can't be read has no events.
+    let _ = File::open(path).and_then(|mut file| file.seek(SeekFrom::Start(start)).and(file.read_to_end(&mut text)));
+    let with_place = |line: &[u8]| {
+        start += line.len() as u64;
+        Some((start - line.len() as u64, serde_json::from_slice(line).ok()?))
+    };
+    text.split_inclusive(|&byte| byte == b'\n').filter_map(with_place).collect()
 }

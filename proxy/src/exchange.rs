@@ -19,7 +19,7 @@ use hyper::{
 };
 use secrecy::{ExposeSecret, SecretString};
 use std::sync::Arc;
-use yolo_policy::{Destination, List, Policy, Refusal};
+use yolo_policy::{Destination, List, Policy, Refusal, Site};
 use yolo_protocol::Outcome;
 
 /// npm, Yarn and pnpm send audits with POST, although an audit only reads.
@@ -65,7 +65,6 @@ impl Exchange<'_> {
         upgrade: Option<OnUpgrade>,
     ) -> Result<Response<Body>, Stop> {
         let shared = &self.connection.shared;
-        let policy = shared.policy();
 
         // Scan the host and the path first, so that no secret gets into the log.
         if tls != Some(&request.host) {
@@ -79,6 +78,8 @@ impl Exchange<'_> {
         shared.scanner.scan(summary.as_bytes(), &[]).map_err(|finding| Refusal::for_finding("the URL", finding))?;
         self.summary = Some(summary.chars().take(200).collect());
 
+        self.wait_for_the_user(&request).await?;
+        let policy = shared.policy();
         let list = self.connection.admit(&policy, &request.host)?;
         if let Some(tls_host) = tls.filter(|tls_host| **tls_host != request.host) {
             return Err(
@@ -88,8 +89,10 @@ impl Exchange<'_> {
         let is_audit = request.method == Method::POST && AUDITS.iter().any(|audit| request.path.ends_with(audit));
         let is_read_only = list == List::ReadOnly || (list == List::Registries && !is_audit);
         if is_read_only && !(request.is_read() && body.is_empty().await?) {
-            let what = if list == List::Registries { "package registries are" } else { "this host is" };
-            return Err(Refusal::allow(format!("{what} read-only"), &request.entry()).into());
+            return Err(Stop::Refused(match list {
+                List::Registries => Refusal::allow("package registries are read-only", &request.entry()),
+                _ => Refusal::offer("this host is read-only", request.entry()),
+            }));
         }
 
         let swap = credentials::check(&mut request, &policy, &shared.held)?;
@@ -153,6 +156,19 @@ impl Exchange<'_> {
             *self.connection.after_upgrade.lock().expect("a panic ends the guard") = Some(Box::pin(relay));
         }
         Ok(self.mask.response(github::check_response(&request, response, &policy).await?))
+    }
+
+    /// Returns at once, unless the host is unlisted and the user is watching. They are not asked about a secret.
+    async fn wait_for_the_user(&self, request: &Request) -> Result<(), Refusal> {
+        let shared = &self.connection.shared;
+        let port = self.connection.original.port();
+        let refusal = || shared.policy().verdict(&request.host, port, &Site::default()).err();
+        if refusal().is_some_and(|refusal| shared.waiting.takes(&refusal)) {
+            scan::head(request, &shared.policy(), &shared.scanner, false)?;
+            let record = |outcome| self.connection.record(Some(&request.host), outcome);
+            shared.waiting.wait(&request.host.to_string(), refusal, record).await;
+        }
+        Ok(())
     }
 
     /// If `response` redirects a download to a storage host, returns that host's response in its place.

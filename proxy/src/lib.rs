@@ -30,6 +30,7 @@ mod sockets;
 mod stop;
 mod storage;
 mod upstream;
+mod waiting;
 mod websocket;
 
 pub use anthropic::subscription::TokenDigest;
@@ -52,7 +53,7 @@ use tokio::{
 };
 use upstream::Upstream;
 use yolo_policy::{Policy, Refusal};
-use yolo_protocol::{Outcome, log::Log};
+use yolo_protocol::{Outcome, log::Log, watchers::Watchers};
 
 /// The proxy's port. It is above the ephemeral range, and the agent's own servers are unlikely to want it.
 pub const PORT: u16 = 61080;
@@ -67,6 +68,7 @@ pub struct Config {
     pub company: Option<CompanyProxy>,
     pub gate_port: u16,
     pub log: Log,
+    pub watchers: Watchers,
 }
 
 pub struct Proxy {
@@ -75,7 +77,7 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    pub fn bind(Config { policy, held, roots, company, gate_port, log }: Config) -> Result<Self> {
+    pub fn bind(Config { policy, held, roots, company, gate_port, log, watchers }: Config) -> Result<Self> {
         let mut listeners = vec![listen(Ipv4Addr::LOCALHOST.into()).context("can't bind the proxy's port")?];
         // This fails where IPv6 is off, and then nothing can arrive there.
         listeners.extend(listen(Ipv6Addr::LOCALHOST.into()));
@@ -86,6 +88,7 @@ impl Proxy {
             authority: Authority::new().context("can't make the sandbox's CA")?,
             upstream: Upstream::new(dial::Dialler::new(roots, company, gate_port)?, MAX_CONNECTIONS),
             log,
+            waiting: waiting::WaitingRoom::new(watchers),
             push_lock: Default::default(),
             go_mirrors: Default::default(),
         };
@@ -107,6 +110,11 @@ impl Proxy {
     pub async fn change_policy(&self, policy: Policy) {
         self.shared.policy.send_replace(Arc::new(policy));
         self.shared.upstream.dialler.sockets.hang_up_on_denied(&self.shared.policy());
+    }
+
+    /// Lets the requests that wait for the user go on, if the policy has their answer. The gate must have it too.
+    pub fn wake_waiting_requests(&self) {
+        self.shared.waiting.wake_all();
     }
 
     pub async fn serve(&self) -> Infallible {

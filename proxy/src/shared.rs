@@ -1,6 +1,6 @@
 //! The state that all of the proxy's connections share.
 
-use crate::{authority::Authority, credentials::HeldCredentials, go, upstream::Upstream};
+use crate::{authority::Authority, credentials::HeldCredentials, go, upstream::Upstream, waiting::WaitingRoom};
 use std::sync::Arc;
 use tokio::sync::{Mutex, watch};
 use yolo_policy::Policy;
@@ -14,6 +14,7 @@ pub struct Shared {
     pub authority: Authority,
     pub upstream: Upstream,
     pub log: Log,
+    pub waiting: WaitingRoom,
     /// A push is held in memory while it is checked, so only one is checked at a time.
     pub push_lock: Mutex<()>,
     pub go_mirrors: go::Mirrors,

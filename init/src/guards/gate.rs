@@ -5,13 +5,16 @@ use super::{
     messages::{GateOrder, GateReady, GateSettings},
     parent::{self, Parent},
 };
-use crate::user::{GATE_UID, PROXY_UID};
+use crate::{
+    paths::WATCHERS,
+    user::{GATE_UID, PROXY_UID},
+};
 use anyhow::{Context, Result};
 use caps::Capability;
 use std::convert::Infallible;
 use yolo_firewall::Gate;
 use yolo_policy::{Destination, Domain, Policy};
-use yolo_protocol::log::Log;
+use yolo_protocol::{log::Log, watchers::Watchers};
 
 pub fn run() -> Result<u8> {
     parent::run_guard(serve)
@@ -21,15 +24,16 @@ async fn serve(parent: &Parent) -> Result<Infallible> {
     let GateSettings { layers, log_directory, company, missing_nftables_hint, compose_ports } =
         parent.read_settings()?;
     let log = Log::open(&log_directory, "gate").context("can't open the gate's log")?;
+    let watchers = Watchers::open(WATCHERS.as_ref()).context(WATCHERS)?;
     parent::become_user(GATE_UID, &[Capability::CAP_NET_ADMIN])?;
 
     let company_address = company.as_ref().map(|company| (company.host.clone(), company.port));
     let proxy = yolo_firewall::Proxy { uid: PROXY_UID, port: yolo_proxy::PORT, company: company_address };
     let uses_company_proxy =
         move |name: &Domain| company.as_ref().is_some_and(|company| company.carries(&Destination::Name(name.clone())));
+    let policy = Policy::new(layers);
     let gate =
-        Gate::install(Policy::new(layers), proxy, uses_company_proxy, compose_ports, log, &missing_nftables_hint)
-            .await?;
+        Gate::install(policy, proxy, uses_company_proxy, compose_ports, log, watchers, &missing_nftables_hint).await?;
 
     allow_list::load_for_gate().context("can't load the gate's seccomp filter")?;
     parent.report_ready(GateReady)?;

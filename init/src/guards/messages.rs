@@ -45,6 +45,8 @@ pub enum GateOrder {
 pub enum ProxyOrder {
     ChangePolicy(Vec<Layer>),
     AcceptToken(TokenDigest),
+    /// Both guards have the new policy.
+    WakeWaitingRequests,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -84,7 +84,8 @@ impl Guards {
     /// gate starts to resolve it.
     pub fn change_policy(&mut self, policy: &Policy) -> Result<()> {
         self.proxy.order(&ProxyOrder::ChangePolicy(policy.layers.clone()))?;
-        self.gate.order(&GateOrder::ChangePolicy(policy.layers.clone()))
+        self.gate.order(&GateOrder::ChangePolicy(policy.layers.clone()))?;
+        self.proxy.order(&ProxyOrder::WakeWaitingRequests)
     }
 
     /// Returns once the table sends the host's ports to the relay, or no longer does.

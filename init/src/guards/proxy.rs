@@ -5,13 +5,13 @@ use super::{
     messages::{ProxyOrder, ProxyReady, ProxySettings},
     parent::{self, Parent},
 };
-use crate::user::PROXY_UID;
+use crate::{paths::WATCHERS, user::PROXY_UID};
 use anyhow::{Context, Result};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use std::convert::Infallible;
 use yolo_firewall::GATE_PORT_FOR_PROXY;
 use yolo_policy::Policy;
-use yolo_protocol::log::Log;
+use yolo_protocol::{log::Log, watchers::Watchers};
 use yolo_proxy::{Config, Proxy};
 
 pub fn run() -> Result<u8> {
@@ -21,13 +21,14 @@ pub fn run() -> Result<u8> {
 async fn serve(parent: &Parent) -> Result<Infallible> {
     let ProxySettings { layers, log_directory, company, held, roots } = parent.read_settings()?;
     let log = Log::open(&log_directory, "proxy").context("can't open the proxy's log")?;
+    let watchers = Watchers::open(WATCHERS.as_ref()).context(WATCHERS)?;
     parent::become_user(PROXY_UID, &[])?;
 
     let (_, max_descriptors) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, max_descriptors, max_descriptors)?;
     let policy = Policy::new(layers);
     let roots = roots.into_bytes();
-    let proxy = Proxy::bind(Config { policy, held, roots, company, gate_port: GATE_PORT_FOR_PROXY, log })?;
+    let proxy = Proxy::bind(Config { policy, held, roots, company, gate_port: GATE_PORT_FOR_PROXY, log, watchers })?;
 
     allow_list::load_for_proxy().context("can't load the proxy's seccomp filter")?;
     parent.report_ready(ProxyReady { certificate: proxy.certificate().to_owned() })?;
@@ -35,6 +36,7 @@ async fn serve(parent: &Parent) -> Result<Infallible> {
         match order {
             ProxyOrder::ChangePolicy(layers) => proxy.change_policy(Policy::new(layers)).await,
             ProxyOrder::AcceptToken(digest) => proxy.accept_token(digest),
+            ProxyOrder::WakeWaitingRequests => proxy.wake_waiting_requests(),
         }
         Ok(())
     };

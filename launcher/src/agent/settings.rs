@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use yolo_policy::Variable;
 use yolo_protocol::{RootStep, Step};
 
-const MANAGED_SETTINGS: &str = include_str!("../../../images/claude/managed-settings.json");
+const MANAGED_SETTINGS: &str = include_str!("../../../images/rootfs/etc/claude-code/managed-settings.json");
 
 const DIRECTORIES: [&str; 10] =
     ["agents", "bin", "commands", "hooks", "output-styles", "rules", "scripts", "skills", "themes", "workflows"];

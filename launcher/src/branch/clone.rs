@@ -3,14 +3,19 @@
 
 use super::{describe::SCRIPT, find::Branch};
 use crate::{
+    config::Config,
     host::{Host, git, program, real_path},
     spec::{Input, StartupFile},
     state::Project,
-    workspace::{guard, tree::open},
+    workspace::{guard, tree::open, uncommitted},
 };
 use anyhow::{Context, Result, ensure};
-use std::process::{Command, Stdio};
-use std::slice;
+use std::{
+    io::BufWriter,
+    path::PathBuf,
+    process::{Command, Stdio},
+    slice,
+};
 
 /// Runs `images/branch.sh` in the sandbox.
 pub fn script(branch: &Branch, input: Input, args: &[&str]) -> Command {
@@ -24,13 +29,44 @@ pub(super) fn from_remote(branch: &Branch) -> Result<()> {
     Ok(())
 }
 
+fn commit(project: &Project, name: &str) -> Result<String> {
+    program::ask(git::command(&project.workspace).args([
+        "rev-parse",
+        "--verify",
+        "--quiet",
+        &format!("{name}^{{commit}}"),
+    ]))
+}
+
+/// The commit that a new sandbox for `branch` starts from.
+fn start_of(branch: &str, project: &Project) -> Result<String> {
+    let starts = [format!("refs/heads/{branch}"), format!("refs/remotes/origin/{branch}"), "HEAD".to_owned()];
+    starts.iter().find_map(|name| commit(project, name).ok()).context("this repository has no commit yet")
+}
+
+pub(super) fn starts_at_head(branch: &str, project: &Project) -> Result<bool> {
+    Ok(start_of(branch, project)? == commit(project, "HEAD")?)
+}
+
+/// Makes these `paths` in the clone what they are in the checkout. `kind` is `changes` or `ignored`.
+pub(super) fn bring(branch: &Branch, config: &Config, kind: &str, paths: &[PathBuf]) -> Result<()> {
+    if paths.is_empty() {
+        return Ok(());
+    }
+    let list: Vec<_> = paths.iter().flat_map(|path| [path.as_os_str().as_encoded_bytes(), b"\0"].concat()).collect();
+    program::ask_with(&mut script(branch, Input::Stream, &["remove"]), &list)?;
+    let mut unpack = script(branch, Input::Stream, &["bring", kind]).stdin(Stdio::piped()).spawn()?;
+    let packed =
+        uncommitted::pack(config, paths, BufWriter::new(unpack.stdin.take().context("the pipe was asked for")?));
+    let is_unpacked = unpack.wait()?.success();
+    packed?;
+    ensure!(is_unpacked, "can't copy your uncommitted files");
+    Ok(())
+}
+
 pub(super) fn from_project(branch: &Branch, project: &Project) -> Result<()> {
     let git = || git::command(&project.workspace);
-    let commit =
-        |name: &str| program::ask(git().args(["rev-parse", "--verify", "--quiet", &format!("{name}^{{commit}}")]));
-    let starts =
-        [format!("refs/heads/{}", branch.name()), format!("refs/remotes/origin/{}", branch.name()), "HEAD".to_owned()];
-    let start = starts.iter().find_map(|name| commit(name).ok()).context("this repository has no commit yet")?;
+    let start = start_of(branch.name(), project)?;
     let refs = ["for-each-ref", "--format=%(objectname) %(refname)", "refs/remotes/origin", "refs/tags"];
     let refs = program::ask(git().args(refs))?;
     let remote = branch.record.remote.as_deref().unwrap_or_default();

@@ -5,7 +5,7 @@ use super::{
     describe::{Prepared, SETUP_STEPS},
     end,
     find::Branch,
-    start,
+    prompt, start,
 };
 use crate::{
     config::{Config, Flags, Purpose},
@@ -19,6 +19,7 @@ use crate::{
         store::{self, Lock},
     },
     tools,
+    workspace::uncommitted::Uncommitted,
 };
 use anyhow::{Context, Result, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -36,6 +37,9 @@ pub struct Request {
     /// What to clone, if not the current project.
     pub repository: Option<String>,
     pub prompt: Option<String>,
+    /// Whether it gets the checkout's uncommitted changes, and its dotenv files.
+    pub with_changes: bool,
+    pub with_dotenv: bool,
     pub flags: Flags,
 }
 
@@ -52,7 +56,9 @@ pub fn create(host: &Host, request: &Request) -> Result<u8> {
         "this is no git repository; start in one, or add --repo URL"
     );
     let config = Config::resolve(host, project.clone(), &request.flags, Purpose::Branch)?;
-    let mut record = new_record(request, &config)?;
+    request.prompt.as_deref().map(prompt::check).transpose()?;
+    let to_bring = files_to_bring(request, &config)?;
+    let mut record = BranchRecord { dotenv: to_bring.dotenv.clone(), ..new_record(request, &config)? };
     check_name_is_free(host, &record)?;
     let mut prepared = Prepared::new(config, &record, false)?;
     let directory = BranchDirectory::named(host, &runs::new_sandbox_name());
@@ -81,7 +87,7 @@ pub fn create(host: &Host, request: &Request) -> Result<u8> {
     let is_interrupted = || signal.load(Relaxed) != 0;
     let being_created = register(host, &branch)?;
     store::save(&branch.directory.tools_file(), &declared)?;
-    let is_set_up = boot_and_clone(host, &branch, prepared, source, is_interrupted);
+    let is_set_up = boot_and_clone(host, &branch, prepared, source, &to_bring, is_interrupted);
     if is_interrupted() {
         end::remove(&branch)?;
         say(&format!("interrupted, so {} was not created", branch.name()));
@@ -93,11 +99,27 @@ pub fn create(host: &Host, request: &Request) -> Result<u8> {
 
     // Set Claude to work.
     ensure!(is_set_up, "the sandbox is kept. To look: yolo shell {}", branch.name());
-    if let Some(prompt) = &request.prompt {
-        program::ask_with(&mut clone::script(&branch, Input::Stream, &["prompt"]), prompt.as_bytes())?;
+    if let Some(text) = &request.prompt {
+        prompt::send(&branch, text)?;
     }
     say(&format!("{0} is ready. To join it: yolo attach {0}", branch.name()));
     Ok(0)
+}
+
+fn files_to_bring(request: &Request, config: &Config) -> Result<Uncommitted> {
+    if !request.with_changes && !request.with_dotenv {
+        return Ok(Uncommitted::default());
+    }
+    ensure!(
+        !request.with_changes || clone::starts_at_head(&request.branch, &config.project)?,
+        "{} exists and is at another commit than your checkout, so your changes do not apply to it. Choose a new name",
+        request.branch
+    );
+    let Uncommitted { changed, dotenv } = Uncommitted::find(config)?;
+    Ok(Uncommitted {
+        changed: if request.with_changes { changed } else { Vec::new() },
+        dotenv: dotenv.into_iter().filter(|path| request.with_dotenv && path.to_str().is_some()).collect(),
+    })
 }
 
 /// It has no runtime yet.
@@ -120,6 +142,7 @@ fn new_record(request: &Request, config: &Config) -> Result<BranchRecord> {
         created: jiff::Timestamp::now().as_second(),
         flags,
         incognito: request.flags.incognito,
+        dotenv: Vec::new(),
     })
 }
 
@@ -149,6 +172,7 @@ fn boot_and_clone(
     branch: &Branch,
     mut prepared: Prepared,
     source: Option<&Project>,
+    to_bring: &Uncommitted,
     is_interrupted: impl Fn() -> bool,
 ) -> Result<bool> {
     let has_setup = !prepared.config.settings.setup.is_empty();
@@ -161,6 +185,8 @@ fn boot_and_clone(
         Some(project) => clone::from_project(branch, project)?,
         None => clone::from_remote(branch)?,
     }
+    clone::bring(branch, &prepared.config, "changes", &to_bring.changed)?;
+    clone::bring(branch, &prepared.config, "ignored", &to_bring.dotenv)?;
     ensure!(!is_interrupted(), "interrupted");
     start::boot_again_for_other_tools(host, branch, prepared.config, &branch.lock()?)?;
     ensure!(!is_interrupted(), "interrupted");

@@ -1,5 +1,6 @@
 //! A branch's sandbox as a spec, with today's image, policy and credentials.
 
+use super::login;
 use crate::{
     agent::{self, login::Account, settings::Places},
     config::{Config, Flags, Purpose},
@@ -14,6 +15,7 @@ use crate::{
         trust::TrustRecord,
     },
     tools,
+    workspace::uncommitted,
 };
 use anyhow::Result;
 use std::path::Path;
@@ -51,8 +53,8 @@ impl Prepared {
             &config,
             &Places { home, claude: &home.join(".claude"), work: &home.join("work") },
         ));
-        parts.push(agent::environment::github_token(&config));
-        parts.push(own_part(&config, record)?);
+        parts.push(login::part(&config));
+        parts.extend([own_part(&config, record)?, uncommitted::credentials(&config, &record.dotenv)?]);
         let has_lost_project =
             record.project.is_some() && config.project.scratch.is_some() && !TrustRecord::exists(&config.project);
         if is_damaged || has_lost_project {

@@ -2,9 +2,14 @@
 
 use super::find::Branch;
 use crate::{
-    agent::login::Source,
+    agent::{
+        environment,
+        login::{Account, Source},
+    },
+    config::Config,
     host::{Host, program},
     sandbox::tokens,
+    spec::Part,
     state::{
         branches::BranchDirectory,
         runs,
@@ -16,10 +21,34 @@ use std::{
     env, fs,
     time::{Duration, Instant},
 };
+use yolo_protocol::login::Login;
 
 pub const FOLLOW_COMMAND: &str = "__follow-login";
 /// Only the runtime knows of a sandbox that has ended by itself, and it is slow to ask.
 const ASK_RUNTIME_EVERY: Duration = Duration::from_secs(600);
+
+/// What it gets as it boots.
+pub(super) fn part(config: &Config) -> Part {
+    environment::github_token(config)
+}
+
+/// What a sandbox gets once it has booted.
+pub(super) struct SignIn(Option<Login>);
+
+impl SignIn {
+    pub fn prepare(host: &Host, branch: &Branch, account: Account) -> Result<Self> {
+        let source = account.source();
+        let token = source.map(|source| tokens::first(host, source, branch.sandbox.runtime.name())).transpose()?;
+        mark(&branch.directory, source.is_some()).map(|()| Self(token.flatten()))
+    }
+
+    pub fn hand_over(self, branch: &Branch) -> Result<()> {
+        if let Some(token) = self.0 {
+            tokens::hand_over(&branch.sandbox, &token)?;
+        }
+        start_follower(&branch.directory)
+    }
+}
 
 /// Records whether the sandbox now uses the stored login. The follower of an earlier boot then ends.
 pub(super) fn mark(directory: &BranchDirectory, uses_login: bool) -> Result<()> {

@@ -7,6 +7,7 @@ mod describe;
 mod end;
 mod find;
 pub mod login;
+pub mod prompt;
 mod start;
 mod tools;
 

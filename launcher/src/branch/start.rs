@@ -9,7 +9,7 @@ use crate::{
     config::{Config, ImageSources},
     host::{Host, program, say},
     image, runtime,
-    sandbox::{self, ports, tokens},
+    sandbox::{self, ports},
     spec::{Input, Spec, prepare_command},
     state::store::Lock,
 };
@@ -44,19 +44,14 @@ pub fn boot_again_for_other_tools(host: &Host, branch: &Branch, config: Config, 
 pub fn boot(host: &Host, branch: &Branch, prepared: &mut Prepared, _lock: &Lock) -> Result<()> {
     let spec = prepared.take_spec(&branch.directory, tools::last_seen(&branch.directory))?;
     let runtime = &prepared.basis.runtime;
-    let source = prepared.account.source();
-    let token = source.map(|source| tokens::first(host, source, runtime.name())).transpose()?.flatten();
-    login::mark(&branch.directory, source.is_some())?;
+    let sign_in = login::SignIn::prepare(host, branch, prepared.account)?;
     runtime.deliver_files(host, &spec)?;
     sandbox::announce(host, &spec)?;
     ports::stop(&branch.directory.path)?;
     ports::record(&prepared.config, &spec)?;
     runtime.start_detached(&spec)?;
     ports::start(host, &branch.sandbox, false);
-    if let Some(token) = token {
-        tokens::hand_over(&branch.sandbox, &token)?;
-    }
-    login::start_follower(&branch.directory)?;
+    sign_in.hand_over(branch)?;
     program::ask(&mut branch.sandbox.enter(Input::Closed, &prepare_command(Spec::STEPS))).map(drop)
 }
 

@@ -174,8 +174,44 @@ pub enum Command {
         /// Set Claude to work on this
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
         prompt: Option<String>,
+        /// Bring this checkout's uncommitted changes
+        #[arg(long, conflicts_with = "repo")]
+        with_changes: bool,
+        /// Bring this checkout's ignored .env files, with placeholders for their secrets
+        #[arg(long, conflicts_with = "repo")]
+        with_dotenv: bool,
         #[command(flatten)]
         flags: SandboxFlags,
+    },
+
+    /// Give Claude another prompt in a branch sandbox
+    #[command(
+        after_help = "Examples:\n  yolo prompt fix-login 'Add a test too'\n  yolo prompt fix-login --wait <review.txt"
+    )]
+    Prompt {
+        #[command(flatten)]
+        branch: OneBranch,
+        /// The prompt [default: standard input]
+        #[arg(allow_hyphen_values = true)]
+        text: Option<String>,
+        /// Then wait, as `yolo wait` does
+        #[arg(long)]
+        wait: bool,
+    },
+
+    /// Wait until Claude has stopped working in branch sandboxes, and print its last message
+    #[command(
+        after_help = "The status is 1 if Claude has a question, has failed or is not running, and 124 at the timeout.
+
+Example:
+  yolo wait fix-login && yolo fetch fix-login"
+    )]
+    Wait {
+        #[command(flatten)]
+        branches: Branches,
+        /// Give up after this long
+        #[arg(long, value_name = "SECONDS")]
+        timeout: Option<u32>,
     },
 
     /// Join Claude in a branch sandbox

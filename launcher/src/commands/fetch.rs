@@ -1,7 +1,7 @@
 //! `yolo fetch`.
 
 use crate::{
-    branch::{self, Branch},
+    branch::{self, Branch, UnsavedWork},
     host::{Host, say},
     state::Project,
 };
@@ -14,5 +14,13 @@ pub fn run(host: &Host, name: &str) -> Result<u8> {
     branch::ensure_running(host, &branch)?;
     branch::fetch(host, &branch, &project)?;
     say(&format!("fetched as yolo/{}", branch.name()));
+    let name = branch.name();
+    match UnsavedWork::of(&branch)?.uncommitted {
+        0 => {}
+        1 => say(&format!("1 file has changes that are not committed, and stays behind. To see it: yolo diff {name}")),
+        count => say(&format!(
+            "{count} files have changes that are not committed, and stay behind. To see them: yolo diff {name}"
+        )),
+    }
     Ok(0)
 }

@@ -6,11 +6,10 @@
 use crate::{
     branch,
     config::{Config, Flags, Purpose},
-    host::{Host, program, say},
+    host::{Host, say},
     runtime::Running,
-    sandbox::ports,
+    sandbox::grants,
     session,
-    spec::Input,
     state::Project,
 };
 use anyhow::{Context, Error, Result, ensure};
@@ -79,19 +78,13 @@ fn tell_all(host: &Host, sandboxes: Vec<Result<Running>>, changes: &[Change]) ->
 }
 
 fn tell(host: &Host, sandbox: &Running, change: &Change) -> Result<()> {
-    let entry = change.entry.to_string();
-    let (args, done) = match change.list {
-        List::Deny => (vec!["deny", &entry], "denied"),
-        List::ReadOnly => (vec!["allow", &entry, "--read-only"], "allowed read-only"),
-        _ => (vec!["allow", &entry], "allowed"),
+    let entry = &change.entry;
+    let done = match change.list {
+        List::Deny => "denied",
+        List::ReadOnly => "allowed read-only",
+        _ => "allowed",
     };
-    let inside = || program::ask(&mut sandbox.init(Input::Closed, &args)).map(drop);
-    // The host's side opens a port only if the sandbox takes the grant, and closes it whatever the sandbox says.
-    let told = match change.list {
-        List::Deny => ports::change(host, sandbox, change).and(inside()),
-        _ => inside().and_then(|()| ports::change(host, sandbox, change)),
-    };
-    match told {
+    match grants::tell(host, sandbox, change) {
         Ok(()) => say(&format!("{entry} is {done} in {}", sandbox.name)),
         // It has ended meanwhile.
         Err(_) if !sandbox.is_running()? => {}

@@ -2,25 +2,28 @@
 
 use crate::{
     branch::{self, Branch, UnsavedWork},
-    host::{Host, print, program},
-    spec::Input,
+    host::{Host, one_line, pretty_json, print, short_duration},
+    sandbox::status,
     state::places::Projects,
 };
 use anyhow::Result;
 use serde::Serialize;
 use std::{io::Write, thread};
 use tabwriter::TabWriter;
-use yolo_protocol::{Event, Outcome};
+use yolo_protocol::status::{State, Status};
 
 /// The counts are known only while the sandbox runs.
 #[derive(Serialize)]
 struct Row {
     branch: String,
     state: &'static str,
+    activity: Option<&'static str>,
+    activity_seconds: Option<u64>,
+    last_message: Option<String>,
     age_seconds: i64,
     unpushed: Option<u32>,
     uncommitted: Option<u32>,
-    refusals: Option<u32>,
+    refusals: Option<u64>,
     repository: String,
     sandbox: String,
 }
@@ -33,7 +36,7 @@ pub fn run(host: &Host, json: bool) -> Result<u8> {
         let askers: Vec<_> = all.iter().map(|branch| scope.spawn(|| row(host, branch))).collect();
         askers.into_iter().map(|asker| asker.join().expect("it does not panic")).collect()
     });
-    print(&if json { serde_json::to_string_pretty(&rows)? + "\n" } else { table(&rows)? })?;
+    print(&if json { pretty_json(&rows)? } else { table(&rows)? })?;
     Ok(0)
 }
 
@@ -41,9 +44,12 @@ fn row(host: &Host, branch: &Branch) -> Row {
     let (record, runs) = (&branch.record, branch.sandbox.is_running().ok());
     let running = Some(branch).filter(|_| runs == Some(true));
     let work = running.and_then(|branch| UnsavedWork::of(branch).ok());
-    let log = running.and_then(|branch| program::ask(&mut branch.sandbox.init(Input::Closed, &["log"])).ok());
-    let is_refusal =
-        |line: &&str| serde_json::from_str(line).is_ok_and(|event: Event| matches!(event.outcome, Outcome::Refused(_)));
+    let status = running.and_then(|branch| status::now(&branch.sandbox).ok());
+    let activity = match (runs, &status) {
+        (Some(false), _) => Some("stopped"),
+        (_, Some(status)) if status.activity.state == State::Working => Some("working"),
+        (_, status) => status.as_ref().map(|_| "waiting"),
+    };
     let workspace = record
         .project
         .as_ref()
@@ -52,10 +58,13 @@ fn row(host: &Host, branch: &Branch) -> Row {
     Row {
         branch: record.branch.clone(),
         state: runs.map_or("unknown", |runs| if runs { "running" } else { "stopped" }),
+        activity,
+        activity_seconds: status.as_ref().map(Status::seconds_in_state),
+        last_message: status.as_ref().map(|status| status.activity.message.clone()).filter(|text| !text.is_empty()),
         age_seconds: jiff::Timestamp::now().as_second() - record.created,
         unpushed: work.as_ref().map(|work| work.unpushed),
         uncommitted: work.map(|work| work.uncommitted),
-        refusals: log.map(|log| log.lines().filter(is_refusal).count() as u32),
+        refusals: status.map(|status| status.refusals.count()),
         repository: record.remote.clone().or(workspace.map(|path| path.display().to_string())).unwrap_or_default(),
         sandbox: branch.sandbox.name.clone(),
     }
@@ -63,19 +72,21 @@ fn row(host: &Host, branch: &Branch) -> Row {
 
 fn table(rows: &[Row]) -> Result<String> {
     let mut table = TabWriter::new(Vec::new());
-    writeln!(table, "BRANCH\tSTATE\tAGE\tUNPUSHED\tREFUSALS\tSANDBOX\tREPOSITORY")?;
-    for Row { branch, state, age_seconds, unpushed, refusals, repository, sandbox, .. } in rows {
-        let (size, unit) = [(86400, "d"), (3600, "h"), (60, "m")]
-            .into_iter()
-            .find(|(size, _)| age_seconds >= size)
-            .unwrap_or((1, "s"));
-        let [unpushed, refusals] =
-            [unpushed, refusals].map(|count| count.map_or("-".into(), |count| count.to_string()));
+    writeln!(table, "BRANCH\tSTATE\tACTIVITY\tAGE\tUNPUSHED\tREFUSALS\tSANDBOX\tREPOSITORY\tLAST MESSAGE")?;
+    for row in rows {
+        let Row { branch, state, sandbox, .. } = row;
+        let activity = match (row.activity, row.activity_seconds) {
+            (Some(activity), Some(seconds)) => format!("{activity} {}", short_duration(seconds)),
+            _ => "-".to_owned(),
+        };
+        let age = short_duration(row.age_seconds.max(0) as u64);
+        let counts = [row.unpushed.map(u64::from), row.refusals];
+        let [unpushed, refusals] = counts.map(|count| count.map_or("-".into(), |count| count.to_string()));
+        let repository = row.repository.escape_debug();
+        let message = one_line(row.last_message.as_deref().unwrap_or("-").trim_start(), 60);
         writeln!(
             table,
-            "{branch}\t{state}\t{}{unit}\t{unpushed}\t{refusals}\t{sandbox}\t{}",
-            age_seconds / size,
-            repository.escape_debug()
+            "{branch}\t{state}\t{activity}\t{age}\t{unpushed}\t{refusals}\t{sandbox}\t{repository}\t{message}"
         )?;
     }
     Ok(String::from_utf8(table.into_inner()?)?)

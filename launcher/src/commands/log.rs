@@ -96,6 +96,9 @@ fn plain_line(Event { time, guard, target, request, outcome }: &Event) -> String
         Outcome::Allowed { reason } => ("allowed", reason.clone()),
         Outcome::Refused(refusal) => ("REFUSED", refusal.to_string()),
         Outcome::Failed(refusal) => ("failed", refusal.to_string()),
+        Outcome::Waiting(_) => ("waiting", "for your answer".to_owned()),
+        Outcome::Waited => ("waited", "no request waits any more".to_owned()),
+        Outcome::Changed(change) => ("changed", format!("you added it to {}", change.list.key())),
     };
     let request = request.as_ref().map(|request| format!(" {request}")).unwrap_or_default();
     format!("{} {word:7} {guard:5} {target}{request}: {reason}", time.strftime("%T")).replace('\n', " ") + "\n"

@@ -4,11 +4,12 @@ pub mod company;
 pub mod files;
 pub mod git;
 pub mod git_layout;
+pub mod notification;
 mod output;
 mod paths;
 pub mod program;
 pub mod secrets;
 pub mod terminal;
 
-pub use output::{OutputClosed, json_line, page, print, progress, say};
+pub use output::{OutputClosed, json_line, one_line, page, pretty_json, print, progress, say, short_duration};
 pub use paths::{Host, agent_ids, real_path};

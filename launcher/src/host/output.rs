@@ -22,10 +22,40 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
-/// JSON leaves some control characters as they are, and `print` would escape those in a way that is not JSON.
+/// At most that many characters of an agent's `text`, on one line. Whatever could steer the terminal, hide text or turn
+/// it round is spelt out.
+pub fn one_line(text: &str, characters: usize) -> String {
+    let spell = |c: char| match c {
+        '\n' | '\t' => " ".to_owned(),
+        '\\' | '"' | '\'' => c.to_string(),
+        _ => c.escape_debug().to_string(),
+    };
+    let whole: String = text.chars().take(characters + 1).map(spell).collect();
+    if whole.chars().count() <= characters {
+        return whole;
+    }
+    whole.chars().take(characters.saturating_sub(1)).chain(['…']).collect()
+}
+
+/// A span of time in its largest unit, such as `5m`.
+pub fn short_duration(seconds: u64) -> String {
+    let units = [(86400, "d"), (3600, "h"), (60, "m")];
+    let (size, unit) = units.into_iter().find(|(size, _)| seconds >= *size).unwrap_or((1, "s"));
+    format!("{}{unit}", seconds / size)
+}
+
 pub fn json_line(value: &impl serde::Serialize) -> Result<String> {
-    let escape = |c: char| if c.is_control() { format!("\\u{:04x}", c as u32) } else { c.to_string() };
-    Ok(serde_json::to_string(value)?.chars().map(escape).collect::<String>() + "\n")
+    Ok(escape_json(&serde_json::to_string(value)?))
+}
+
+pub fn pretty_json(value: &impl serde::Serialize) -> Result<String> {
+    Ok(escape_json(&serde_json::to_string_pretty(value)?))
+}
+
+/// JSON leaves some control characters as they are, and `print` would escape those in a way that is not JSON.
+fn escape_json(json: &str) -> String {
+    let escape = |c: char| if c.is_control() && c != '\n' { format!("\\u{:04x}", c as u32) } else { c.to_string() };
+    json.chars().map(escape).collect::<String>() + "\n"
 }
 
 /// The reader has all that it wants, as with `yolo log | head`.

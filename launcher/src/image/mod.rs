@@ -8,6 +8,8 @@ use anyhow::{Result, ensure};
 
 /// The source of `yolo-init`.
 const SOURCE: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/source.rs"));
+/// The files that go into the image as they are. One that starts with `#!` is executable.
+const ROOTFS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/rootfs.rs"));
 /// The two first parts of the Dockerfile. Each provides the stage `init`.
 const INIT_PREBUILT: &str = include_str!("../../../images/init-prebuilt.Dockerfile");
 const INIT_FROM_SOURCE: &str = include_str!("../../../images/init-from-source.Dockerfile");
@@ -29,13 +31,10 @@ pub fn own_build(sources: &ImageSources) -> Result<Build> {
         ("registries.sh", include_str!("../../../images/registries.sh")),
         ("package-managers.sh", include_str!("../../../images/package-managers.sh")),
         ("yolo-tool.py", include_str!("../../../images/yolo-tool.py")),
-        ("gitconfig", include_str!("../../../images/gitconfig")),
         ("browsers.sh", include_str!("../../../images/browsers.sh")),
-        ("managed-settings.json", include_str!("../../../images/claude/managed-settings.json")),
-        ("login.md", include_str!("../../../images/claude/login.md")),
-        ("login-hook.json", include_str!("../../../images/claude/login-hook.json")),
         ("host-ca.crt", &sources.certificates),
     ]);
+    files.extend(Build::text_files(ROOTFS));
     let mut arguments = vec![("BASE_IMAGE", sources.base.clone()), ("PULLED_AT", sources.pulled_at.clone())];
     if let Some((_, digest)) = &sources.init {
         // The program itself is read only for a build. This stands in for it in the tag.

@@ -27,7 +27,7 @@ pub fn ensure(runtime: &dyn Runtime, host: &Host, build: &Build) -> Result<()> {
         // Whatever the user's umask, the agent must be able to read the image's files.
         files::create_open(context.path(), &Path::new(name).with_file_name(""))?;
         fs::write(&path, bytes)?;
-        files::set_mode(&path, if name.starts_with("init/") { 0o755 } else { 0o644 })?;
+        files::set_mode(&path, if name.starts_with("init/") || bytes.starts_with(b"#!") { 0o755 } else { 0o644 })?;
     }
     progress::run(command(runtime, host, build, context.path()), &host.state.join("build.log"))
 }

@@ -1,8 +1,11 @@
 //! What sessions and branch sandboxes have in common.
 
+pub mod alerts;
 mod basis;
+pub mod grants;
 pub mod install;
 pub mod ports;
+pub mod status;
 pub mod tokens;
 
 pub use basis::{Basis, Particulars, announce};

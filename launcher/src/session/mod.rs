@@ -1,5 +1,6 @@
 //! A sandbox on the user's own workspace, which lasts as long as the launcher. `run` reads from top to bottom.
 
+mod follow;
 mod foreground;
 mod install;
 pub mod janitor;

@@ -1,6 +1,7 @@
 //! One session, from its configuration to its exit status.
 
 use super::{
+    follow::Conversation,
     foreground,
     janitor::{self, Janitor},
     ssh_relay, summary,
@@ -174,6 +175,8 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
         let (host, sandbox) = (host.clone(), sandbox.clone());
         thread::spawn(move || tokens::follow(&host, source, &sandbox, token, || true));
     }
+    let is_attended = matches!(work, Work::Claude(_)) && stdin().is_terminal() && stdout().is_terminal();
+    let conversation = is_attended.then(|| Conversation::follow(sandbox.clone(), &record));
     let status = foreground::run(&sandbox, &spec, &mut janitor);
 
     // Clean up. If the sandbox never booted, the status is the runtime's own.
@@ -185,7 +188,7 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
     let cleaned_up = janitor.finish(host, &run, &record);
     // `yolo doctor` causes refusals on purpose, so they are not listed.
     if !is_yolos_own {
-        summary::say_refusals(events);
+        summary::refusals(events).iter().for_each(|line| say(line));
     }
     // Another session that ends now may be removing them too.
     let _ = logs::remove_old(host, project);
@@ -193,6 +196,9 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
         let changes = life::summary(host, project, &run.name).unwrap_or_else(|error| vec![format!("{error:#}")]);
         changes.iter().chain(written_outside.iter().take(5)).for_each(|line| say(line));
         guard::review(host, project, false)?;
+    }
+    if let Some(id) = conversation.and_then(|conversation| conversation.id()).filter(|_| !config.incognito) {
+        say(&format!("to carry on in a sandbox: yolo --resume {id}"));
     }
     cleaned_up.and(status)
 }

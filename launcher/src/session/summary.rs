@@ -1,30 +1,26 @@
-//! What the user is told at the end of a session.
+//! What the user is told of a session's refusals, at its end.
 
-use crate::host::say;
-use std::{cmp::Reverse, collections::BTreeMap};
-use yolo_protocol::{Event, Outcome};
+use std::cmp::Reverse;
+use yolo_protocol::{
+    Event,
+    refusals::{Refusals, RefusedHost},
+};
 
-const SUMMARY_LINES: usize = 8;
+const MOST_HOSTS: usize = 8;
 
-/// Says what was refused, how often, and how to allow it.
-pub fn say_refusals(events: Vec<Event>) {
-    let mut counts = BTreeMap::<_, usize>::new();
-    for event in events {
-        match event.outcome {
-            Outcome::Failed(refusal) if refusal.permit.is_none() => {}
-            Outcome::Refused(refusal) | Outcome::Failed(refusal) => {
-                *counts.entry((event.guard != "init", event.target, refusal)).or_default() += 1;
-            }
-            Outcome::Allowed { .. } => {}
-        }
-    }
-    let mut counts: Vec<_> = counts.into_iter().collect();
-    counts.sort_by_key(|((is_network, ..), count)| (*is_network, Reverse(*count)));
-    for ((_, target, refusal), count) in counts.iter().take(SUMMARY_LINES) {
-        let times = if *count > 1 { format!(" {count} times") } else { String::new() };
-        say(&format!("blocked {target}{times}: {refusal}"));
-    }
-    if counts.len() > SUMMARY_LINES {
-        say(&format!("and {} more; see `yolo log`", counts.len() - SUMMARY_LINES));
-    }
+/// What was refused and is still closed, how often, and how to allow it.
+pub fn refusals(events: Vec<Event>) -> Vec<String> {
+    let Refusals { mut hosts, left_out } = Refusals::of(events);
+    // What no entry would cure, such as a secret, matters more than an unlisted name.
+    hosts.sort_by_key(|host| (!host.is_limit, host.offer.is_some(), Reverse(host.count)));
+    let mut lines: Vec<_> = hosts.iter().take(MOST_HOSTS).map(line).collect();
+    let more = hosts.iter().skip(MOST_HOSTS).map(|host| host.count).sum::<u64>() + left_out;
+    lines.extend((more > 0).then(|| format!("and {more} more; see `yolo log --refused`")));
+    lines
+}
+
+fn line(RefusedHost { name, count, reasons, .. }: &RefusedHost) -> String {
+    let times = if *count > 1 { format!(" {count} times") } else { String::new() };
+    let reasons: Vec<_> = reasons.iter().map(ToString::to_string).collect();
+    format!("blocked {name}{times}: {}", reasons.join("\n      also: "))
 }

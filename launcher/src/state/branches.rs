@@ -26,6 +26,9 @@ pub struct BranchRecord {
     /// The flags of `yolo create`.
     pub flags: SandboxTable,
     pub incognito: bool,
+    /// The dotenv files that it got from the project. The proxy holds the credentials that they have there.
+    #[serde(default)]
+    pub dotenv: Vec<PathBuf>,
 }
 
 impl Stored for BranchRecord {
@@ -138,6 +141,7 @@ mod tests {
             "mounts": ["/data:rw:ro"], "memory": "4g", "cpus": 2,
         });
         let expected = BranchRecord {
+            dotenv: Vec::new(),
             branch: "fix".into(),
             remote: Some("https://github.com/team/name".into()),
             project: Some(super::super::places::name_for_path("/work".as_ref())),

@@ -8,3 +8,4 @@ pub mod life;
 pub mod outside;
 pub mod shares;
 pub mod tree;
+pub mod uncommitted;

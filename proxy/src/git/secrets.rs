@@ -149,7 +149,7 @@ fn report(entries: &BTreeSet<Entry>, is_cut_short: bool) -> Report {
     };
     let permit =
         waivers.map(|waivers| format!("if none is a secret, add this under [secrets] in the policy: {waivers}"));
-    Report { refusal: Refusal { reason, permit }, details }
+    Report { refusal: Refusal { permit, ..Refusal::new(reason) }, details }
 }
 
 impl Entry {

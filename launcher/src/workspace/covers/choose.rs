@@ -94,6 +94,11 @@ impl Rules {
         self.matches(&self.hide, path, is_directory)
     }
 
+    /// Whether a pattern names this very file, and not just a directory above it.
+    pub fn is_listed_as_shared(&self, file: &Path) -> bool {
+        self.matches(&self.shared, file, false)
+    }
+
     pub fn is_shared(&self, path: &Path, is_directory: bool) -> bool {
         path.ancestors().enumerate().any(|(up, path)| self.matches(&self.shared, path, is_directory || up > 0))
     }
@@ -295,7 +300,7 @@ fn wants_own_environment(roots: &[PathBuf], poetry_settings: &Path) -> bool {
 fn files_with_secrets(rules: &Rules, snapshot: &Snapshot) -> Vec<(PathBuf, Treatment)> {
     let named = snapshot.iter().filter(|(path, _)| mask::may_apply_to(path) && !snapshot.is_history(path));
     // A shared directory does not count here, since an agent can move any other into it.
-    let named = named.filter(|(path, _)| !rules.matches(&rules.shared, path, false));
+    let named = named.filter(|(path, _)| !rules.is_listed_as_shared(path));
     let real = |(path, entry): (&Path, &Entry)| match entry {
         Entry::Link { .. } => path.canonicalize().ok(),
         _ => Some(path.to_owned()),

@@ -3,7 +3,6 @@
 use super::{
     choose::{Rules, with_tracked_files},
     cover::{Cover, Private, Treatment},
-    mask,
     private::{self, UNCHECKED},
 };
 use crate::{
@@ -15,11 +14,11 @@ use crate::{
 };
 use anyhow::{Context, Result, ensure};
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     fs::{self, File},
     path::{Path, PathBuf},
 };
-use yolo_protocol::{Step, variables};
+use yolo_protocol::Step;
 
 const MOST_COVERS: usize = 1000;
 
@@ -165,7 +164,7 @@ pub fn sources(covers: &[Cover], roots: &[PathBuf], rules: &Rules, config: &Conf
         masker: &rules.masker,
         is_hidden: &|path, is_directory| rules.is_hidden(path, is_directory),
     };
-    let mut values = BTreeMap::<_, BTreeSet<_>>::new();
+    let mut masked_texts = Vec::new();
     let mut to_check = Vec::new();
     for (number, Cover { path, treatment, source, .. }) in covers.iter().enumerate() {
         match treatment {
@@ -179,10 +178,8 @@ pub fn sources(covers: &[Cover], roots: &[PathBuf], rules: &Rules, config: &Conf
             }
             Treatment::Masked => {
                 let text = open::read(roots, path).with_context(|| format!("can't read {path:?}"))?;
-                for name in rules.masker.credentials.iter().map(|name| name.as_str()) {
-                    values.entry(name).or_default().extend(mask::value_of(&text, name));
-                }
-                fs::write(source, rules.masker.mask(&text).unwrap_or(text))?;
+                fs::write(source, rules.masker.mask(&text).as_ref().unwrap_or(&text))?;
+                masked_texts.push(text);
                 files::set_mode(source, 0o644)?;
             }
             Treatment::Guarded | Treatment::Hidden => make_empty(source, path.is_dir())?,
@@ -199,15 +196,7 @@ pub fn sources(covers: &[Cover], roots: &[PathBuf], rules: &Rules, config: &Conf
         part.files.push(StartupFile::text("fill.sh", include_str!("../../../../images/fill.sh")));
         part.steps.push(Step::Try([vec![StartupFile::path("fill.sh").display().to_string()], to_check].concat()));
     }
-    values.retain(|name, _| config.has_firewall && !config.variables.for_init.contains_key(*name));
-    for (name, mut values) in values {
-        // An agent can add a file, and must not get the proxy to hold a stranger's token in place of the user's.
-        ensure!(
-            values.len() <= 1,
-            "this project's files give {name} different values. Set the right one in your environment"
-        );
-        part.secrets.extend(values.pop_first().map(|value| ([variables::FOR_AGENT, name].concat(), value.into())));
-    }
+    part.secrets = rules.masker.credentials_in(&masked_texts, config)?;
     Ok(part)
 }
 

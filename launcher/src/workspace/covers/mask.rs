@@ -1,9 +1,18 @@
 //! Puts placeholders where a dotenv or key file has secrets, and leaves the rest of its text as it is.
 
-use crate::workspace::tree::name_of;
+use crate::{
+    config::{Config, Secrets},
+    workspace::tree::name_of,
+};
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use std::{collections::HashSet, ops::Range, path::Path};
+use std::{
+    collections::{BTreeSet, HashSet},
+    ops::Range,
+    path::Path,
+};
 use yolo_policy::{Layer, Variable};
+use yolo_protocol::variables;
 use yolo_secrets::{Kind, Pattern, Scanner};
 
 /// A larger file is no list of settings.
@@ -53,6 +62,22 @@ impl Masker {
             credentials: layers.iter().flat_map(|layer| layer.content.credentials.keys().cloned()).collect(),
             patterns: layers.iter().flat_map(|layer| layer.content.secrets.patterns.clone()).collect(),
         }
+    }
+
+    /// The values that the files with these `texts` give to credentials which the user's environment does not set.
+    pub fn credentials_in(&self, texts: &[Vec<u8>], config: &Config) -> Result<Secrets> {
+        let is_wanted = |name: &&str| config.has_firewall && !config.variables.for_init.contains_key(*name);
+        let mut secrets = Secrets::new();
+        for name in self.credentials.iter().map(Variable::as_str).filter(is_wanted) {
+            let mut values: BTreeSet<_> = texts.iter().filter_map(|text| value_of(text, name)).collect();
+            // An agent can add a file, and must not get the proxy to hold a stranger's token in place of the user's.
+            ensure!(
+                values.len() <= 1,
+                "this project's files give {name} different values. Set the right one in your environment"
+            );
+            secrets.extend(values.pop_first().map(|value| ([variables::FOR_AGENT, name].concat(), value.into())));
+        }
+        Ok(secrets)
     }
 
     /// `None` if `text` has no secret.

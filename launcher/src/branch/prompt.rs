@@ -1,0 +1,29 @@
+//! Gives Claude a prompt in a branch sandbox.
+
+use super::{clone::script, find::Branch};
+use crate::{host::program, spec::Input};
+use anyhow::{Result, ensure};
+use yolo_protocol::printable;
+
+/// It may become one argument of Claude Code's, and Linux limits that to 128 KiB.
+pub const MAX_BYTES: usize = 100_000;
+
+pub fn check(text: &str) -> Result<()> {
+    ensure!(!text.trim().is_empty(), "the prompt is empty");
+    check_length(as_text(text).len())
+}
+
+pub fn check_length(bytes: usize) -> Result<()> {
+    ensure!(bytes <= MAX_BYTES, "a prompt has at most {MAX_BYTES} bytes. Put the rest in a file of the branch");
+    Ok(())
+}
+
+/// The sandbox must be running. Claude Code is started if need be, and if it is at work, it queues the prompt.
+pub fn send(branch: &Branch, text: &str) -> Result<()> {
+    program::ask_with(&mut script(branch, Input::Stream, &["prompt"]), as_text(text).as_bytes()).map(drop)
+}
+
+/// The prompt may be pasted into Claude Code's terminal, where a control character would be a key.
+fn as_text(text: &str) -> String {
+    text.trim().split('\t').map(printable).collect::<Vec<_>>().join("\t")
+}

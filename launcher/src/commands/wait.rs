@@ -1,0 +1,76 @@
+//! `yolo wait`.
+
+use crate::{
+    branch::{self, Branch},
+    host::{Host, print, say},
+    sandbox::status::Follower,
+};
+use anyhow::{Result, bail, ensure};
+use std::{
+    sync::mpsc::{self, RecvTimeoutError},
+    thread,
+    time::{Duration, Instant},
+};
+use yolo_protocol::status::{Activity, State};
+
+/// A turn that ends may be followed at once by the next, for a queued prompt or at a hook's bidding.
+const SETTLE: Duration = Duration::from_secs(1);
+/// The status with which `timeout` ends too.
+const TIMED_OUT: u8 = 124;
+
+pub fn run(host: &Host, names: &[String], seconds: Option<u32>) -> Result<u8> {
+    branch::recover(host);
+    let branches: Vec<_> = names.iter().map(|name| Branch::find(host, name)).collect::<Result<_>>()?;
+    for_branches(&branches, seconds.map(|seconds| Instant::now() + Duration::from_secs(seconds.into())))
+}
+
+/// Prints Claude's last message in each. The status is 0 only if each has finished its turn.
+pub(super) fn for_branches(branches: &[Branch], deadline: Option<Instant>) -> Result<u8> {
+    let mut status = 0;
+    for branch in branches {
+        let name = branch.name();
+        let Some(activity) = until_not_working(branch, deadline)? else {
+            say(&format!("Claude is still working in {name}"));
+            status = TIMED_OUT;
+            continue;
+        };
+        if !activity.message.is_empty() {
+            let label = if branches.len() > 1 { format!("{name}: ") } else { String::new() };
+            print(&format!("{label}{}\n", activity.message.replace('\t', "    ")))?;
+        }
+        let problem = match activity.state {
+            State::Finished | State::Ready | State::Working => continue,
+            State::Asking => "has a question",
+            State::Failed => "has stopped with an error",
+            State::Absent => "is not running",
+        };
+        say(&format!("Claude {problem} in {name}. To look: yolo attach {name}"));
+        status = status.max(1);
+    }
+    Ok(status)
+}
+
+/// Returns `None` if Claude is still working at the `deadline`.
+fn until_not_working(branch: &Branch, deadline: Option<Instant>) -> Result<Option<Activity>> {
+    // One that is starting holds the lock.
+    drop(branch.lock()?);
+    ensure!(branch.sandbox.is_running()?, "the sandbox for {} is stopped", branch.name());
+    let (follower, (sender, activities)) = (Follower::start(&branch.sandbox)?, mpsc::channel());
+    thread::spawn(move || follower.into_iter().try_for_each(|status| sender.send(status.activity)));
+    let mut last = activities.recv().ok();
+    while let Some(activity) = last {
+        let is_working = activity.state == State::Working;
+        let left = deadline.map_or(Duration::MAX, |time| time.saturating_duration_since(Instant::now()));
+        match activities.recv_timeout(if is_working { left } else { SETTLE }) {
+            Err(RecvTimeoutError::Timeout) => return Ok(Some(activity).filter(|_| !is_working)),
+            Ok(_) if is_working && left.is_zero() => return Ok(None),
+            // A change in the refusals or the memory is no new turn.
+            Ok(next) if !is_working && next == activity => return Ok(Some(activity)),
+            next => last = next.ok(),
+        }
+    }
+    bail!(
+        "the sandbox for {0} has ended, or is of an earlier yolo. To start it anew: yolo stop {0}; yolo attach {0}",
+        branch.name()
+    )
+}

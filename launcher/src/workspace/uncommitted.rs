@@ -1,0 +1,107 @@
+//! The files of a checkout that no commit has, for a branch sandbox to start with. As in a session, what is hidden is
+//! left out, and secrets become placeholders.
+
+use super::{
+    covers::{choose::Rules, mask},
+    tree::open,
+};
+use crate::{
+    config::Config,
+    host::{git, say},
+    spec::Part,
+};
+use anyhow::{Context, Result, ensure};
+use cap_std::fs::PermissionsExt;
+use std::{
+    ffi::OsStr,
+    io::{ErrorKind, Read, Write},
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    slice,
+};
+use tar::{Builder, EntryType, Header};
+
+/// The paths are relative to the workspace.
+#[derive(Default)]
+pub struct Uncommitted {
+    /// Those that are changed, new or deleted.
+    pub changed: Vec<PathBuf>,
+    /// The dotenv and key files that git ignores.
+    pub dotenv: Vec<PathBuf>,
+}
+
+impl Uncommitted {
+    pub fn find(config: &Config) -> Result<Self> {
+        let workspace = &config.project.workspace;
+        let rules = Rules::new(workspace, &config.layers)?;
+        let mut git = git::command(workspace);
+        git.args(["--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all"]);
+        let listing = git.args(["--untracked-files=all", "--ignored=matching"]).output()?;
+        ensure!(listing.status.success(), "git: {}", String::from_utf8_lossy(&listing.stderr).trim());
+        let mut found = Self::default();
+        for (state, name) in listing.stdout.split(|&byte| byte == 0).filter_map(|line| line.split_at_checked(3)) {
+            let path = Path::new(OsStr::from_bytes(name));
+            if workspace.join(path).ancestors().enumerate().any(|(up, path)| rules.is_hidden(path, up > 0)) {
+                continue;
+            }
+            match (state, name.ends_with(b"/")) {
+                (b"!! ", false) if mask::may_apply_to(path) => found.dotenv.push(path.to_owned()),
+                (b"!! ", _) => {}
+                (_, true) => say(&format!("{path:?} is a repository of its own, so it is left out")),
+                (_, false) => found.changed.push(path.to_owned()),
+            }
+        }
+        Ok(found)
+    }
+}
+
+/// Writes a tar archive of those `paths` that exist. No link is followed.
+pub fn pack(config: &Config, paths: &[PathBuf], to: impl Write) -> Result<()> {
+    let workspace = &config.project.workspace;
+    let (rules, mut archive) = (Rules::new(workspace, &config.layers)?, Builder::new(to));
+    for path in paths {
+        add(&mut archive, &rules, workspace, path).with_context(|| format!("can't read {path:?}"))?;
+    }
+    Ok(archive.finish()?)
+}
+
+fn add(archive: &mut Builder<impl Write>, rules: &Rules, workspace: &PathBuf, path: &Path) -> Result<()> {
+    let whole = workspace.join(path);
+    let found = open::parent(slice::from_ref(workspace), &whole)
+        .and_then(|(directory, name)| Ok((directory.symlink_metadata(name)?, directory, name)));
+    let (metadata, directory, name) = match found {
+        Err(error) if [ErrorKind::NotFound, ErrorKind::NotADirectory].contains(&error.kind()) => return Ok(()),
+        // A link has taken the place of a directory above it.
+        Err(error) if error.raw_os_error() == Some(nix::libc::ELOOP) => return Ok(()),
+        found => found?,
+    };
+    let mut header = Header::new_gnu();
+    header.set_mode(if metadata.permissions().mode() & 0o100 == 0 { 0o644 } else { 0o755 });
+    header.set_size(0);
+    if metadata.is_symlink() {
+        header.set_entry_type(EntryType::Symlink);
+        archive.append_link(&mut header, path, directory.read_link_contents(name)?)?;
+    } else if metadata.is_file() {
+        let mut file = open::file_in(&directory, name)?.take(metadata.len());
+        if mask::may_apply_to(path) && metadata.len() <= mask::MAX_BYTES && !rules.is_listed_as_shared(&whole) {
+            let mut text = Vec::new();
+            file.read_to_end(&mut text)?;
+            let text = rules.masker.mask(&text).unwrap_or(text);
+            header.set_size(text.len() as u64);
+            archive.append_data(&mut header, path, &text[..])?;
+        } else {
+            header.set_size(metadata.len());
+            archive.append_data(&mut header, path, &mut file)?;
+            ensure!(file.limit() == 0, "it is being written");
+        }
+    }
+    Ok(())
+}
+
+/// The credentials that these files of the workspace have now, for the proxy to hold.
+pub fn credentials(config: &Config, dotenv: &[PathBuf]) -> Result<Part> {
+    let workspace = &config.project.workspace;
+    let read = |path| open::read_start(slice::from_ref(workspace), &workspace.join(path), mask::MAX_BYTES).ok();
+    let texts: Vec<_> = dotenv.iter().filter_map(read).collect();
+    Ok(Part { secrets: mask::Masker::new(&config.layers).credentials_in(&texts, config)?, ..Part::default() })
+}
