@@ -1,6 +1,7 @@
 //! The gate's record of the answers that it has given. The kernel's sets are made from it.
 
 use std::{
+    cmp::Reverse,
     collections::HashMap,
     net::IpAddr,
     time::{Duration, Instant},
@@ -58,9 +59,11 @@ impl Admitted {
         }
     }
 
-    /// The name that last led to `address`.
-    pub fn name_of(&self, address: IpAddr) -> Option<&Domain> {
-        self.0.iter().filter(|(key, _)| key.1 == address).max_by_key(|(_, expiry)| **expiry).map(|(key, _)| &key.0)
+    /// The names that have led to `address`, the latest first.
+    pub fn names_of(&self, address: IpAddr) -> Vec<&Domain> {
+        let mut answers: Vec<_> = self.0.iter().filter(|((_, its_address), _)| *its_address == address).collect();
+        answers.sort_by_key(|(_, expiry)| Reverse(**expiry));
+        answers.into_iter().map(|((name, _), _)| name).collect()
     }
 }
 

@@ -52,9 +52,12 @@ impl Reporter {
         if fate == Fate::Unserved {
             return self.unserved_port(port, table);
         }
-        let name = table.admitted.name_of(address).or(table.stand_ins.name_of(address)).cloned();
-        let destination = name.map_or(Destination::Address(address), Destination::Name);
-        let verdict = |destination| table.policy.verdict(destination, port, &table.surroundings.site).err();
+        let verdict = |destination: &_| table.policy.verdict(destination, port, &table.surroundings.site).err();
+        let names = table.admitted.names_of(address).into_iter().chain(table.stand_ins.name_of(address));
+        let names: Vec<_> = names.cloned().map(Destination::Name).collect();
+        // Many names share an address, as all do behind a company's proxy. A routine try is the likeliest among them.
+        let routine = names.iter().find(|name| verdict(name).is_some_and(|refusal| refusal.is_routine));
+        let destination = routine.or(names.first()).cloned().unwrap_or(Destination::Address(address));
         let only_tcp = || Outcome::Refused(Refusal::new("only TCP is ever allowed"));
         let (target, outcome) = match i32::from(protocol) {
             IPPROTO_TCP if fate == Fate::Allowed => {

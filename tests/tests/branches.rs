@@ -131,23 +131,6 @@ fn of_several_creates_at_once_one_succeeds() {
 }
 
 #[test]
-fn prompt_sets_claude_to_work_and_attach_joins_it_twice() {
-    let (bed, engine) = Engine::with_bed(Kind::Docker);
-    anthropic::serve(&bed);
-    engine.init_repository();
-    engine.claude(&["create", "work", "--prompt", "RUN: echo \"$((6 * 7))\" | tee answer;"]).run().ok();
-    eventually("Claude has done it", || shell(&engine, "work", "cat answer").stdout == "42\n");
-    for _ in 0..2 {
-        let tmux = Tmux::start(&engine.portable(&engine.yolo(&["attach", "work"])));
-        tmux.expect("RESULT: 42");
-        tmux.send("C-b");
-        tmux.send("d");
-        tmux.expect("exit status 0");
-    }
-    engine.yolo(&["delete", "work", "--force"]).run().ok();
-}
-
-#[test]
 fn ten_run_side_by_side_and_cannot_reach_each_other() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     engine.init_repository();

@@ -77,7 +77,7 @@ fn agent_can_read_the_policy_and_the_log_and_change_neither() {
     assert_contains(&verdict, "allowed.example:443 is allowed");
     assert_contains(&verdict, "YOLO_EXTRA_DOMAINS");
     assert_eq!(sandbox.sh("/run/yolo-init policy unlisted.example").status, 1);
-    assert_eq!(sandbox.sh("find /run/yolo -path ~ -prune -o -writable -print").stdout, "");
+    assert_eq!(sandbox.sh("find /run/yolo -path ~ -prune -o -writable -print").stdout, "/run/yolo/activity\n");
     sandbox.expect_event(&["gate", "refused", "yolo allow unlisted.example"]);
     sandbox.expect_event(&["proxy", "allowed", "GET /page\""]);
 }

@@ -5,7 +5,9 @@ use std::{
     io::{BufRead, BufReader, Lines},
     process::{Child, ChildStdout, Stdio},
 };
-use yolo_tests::{github::TOKEN, *};
+use yolo_tests::*;
+
+const TOKEN: &str = concat!("ghp", "_aB3aB3aB3aB3aB3aB3aB3aB3aB3aB3aB3aB3");
 
 /// What `yolo watch` runs in each sandbox.
 struct Watcher(Child, Lines<BufReader<ChildStdout>>);
@@ -121,6 +123,7 @@ fn flood_of_names_is_refused_beyond_those_that_wait() {
 fn agent_cannot_watch() {
     let bed = Bed::new();
     let sandbox = bed.sandbox("");
-    sandbox.sh(&format!("{:?} status --watch", binary("yolo-init"))).refused("only the user can do that");
+    sandbox.as_root().arg("cp").arg(binary("yolo-init")).arg("/run").run().ok();
+    sandbox.sh("/run/yolo-init status --watch").refused("only the user can do that");
     assert_ne!(sandbox.sh(": >/run/yolo/watch/watchers").status, 0);
 }
