@@ -12,21 +12,12 @@ _list:
 build:
     cargo build --release --locked
 
-# Lint and test everything (as root); arguments go to each test program
-test *args: lint base github go
-    #!/usr/bin/env bash
-    set -euo pipefail
-    all="--locked --workspace --exclude yolo-fuzz"
-    cargo build $all --bins --tests
-    if [ $# -gt 0 ]; then exec cargo test $all --no-fail-fast -- "$@"; fi
-    # The engines spend much of their time waiting, so the two Podmans' tests run beside the rest.
-    cargo test $all --test engines -- podman:: >target/podman.log 2>&1 &
-    trap 'cat target/podman.log' EXIT
-    cargo test $all --no-fail-fast -- --skip podman:: || { wait; exit 1; }
-    wait $!
+# Lint and test everything (as root); arguments go to each test program, and leave out the lint
+test *args: base github go
+    tests/run.sh "$@"
 
 # The same, with every runtime's tests on every runtime
-test-all: (test "--include-ignored")
+test-all: lint (test "--include-ignored")
 
 lint: macos python
     cargo fmt --check

@@ -135,7 +135,11 @@ check-out)
     track
     ;;
 # These two bring files of the user's that no commit has.
-remove) xargs -0 sh -c 'rm -rf -- "$@"; for path; do rmdir -p -- "$(dirname -- "$path")" 2>/dev/null || true; done' - ;;
+remove)
+    mapfile -d '' paths
+    printf '%s\0' "${paths[@]}" | xargs -0 rm -rf --
+    printf '%s\0' "${paths[@]%/*}" | xargs -0 rmdir -p -- 2>/dev/null || true
+    ;;
 bring)
     tar --extract --touch --verbose --quoting-style=literal | while IFS= read -r path; do
         [ "$2" = ignored ] || continue
