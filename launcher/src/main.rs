@@ -90,6 +90,7 @@ fn run(Cli { command, session, as_incognito }: Cli) -> Result<u8> {
         Command::Wait { branches, timeout } => commands::wait::run(host, &branches.names, timeout),
         Command::Attach(branch) => commands::attach::run(host, &branch.name),
         Command::Shell { branch, command } => commands::shell::run(host, &branch.name, &command),
+        Command::Watch => commands::watch::run(host),
         Command::List { json } => commands::list::run(host, json),
         Command::Fetch(branch) => commands::fetch::run(host, &branch.name),
         Command::Stop(branches) => commands::stop::run(host, &branches.names),

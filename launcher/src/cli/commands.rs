@@ -94,6 +94,10 @@ pub enum Command {
         yes: bool,
     },
 
+    /// Show all of your sandboxes on one screen, and answer their requests for unlisted hosts
+    #[command(after_help = "Example:\n  yolo watch")]
+    Watch,
+
     /// Open hosts to this project's running sandboxes
     #[command(
         after_help = "Examples:\n  yolo allow example.com db.example.com:5432\n  yolo allow docs.example.com --read-only --save"

@@ -25,3 +25,4 @@ pub mod stop;
 pub mod trust;
 pub mod undo;
 pub mod wait;
+pub mod watch;
