@@ -56,6 +56,11 @@ impl Tmux {
         self.send("Enter");
     }
 
+    /// Pastes text as a terminal does, marked as a paste if the program has asked for that.
+    pub fn paste(&self, text: &str) {
+        self.client().args(["set-buffer", "--", text, ";", "paste-buffer", "-p"]).run().ok();
+    }
+
     pub fn resize(&self, columns: u16, rows: u16) {
         self.client().args(["resize-window", "-x", &columns.to_string(), "-y", &rows.to_string()]).run().ok();
     }
@@ -64,10 +69,27 @@ impl Tmux {
         self.client().args(["capture-pane", "-p", "-J"]).run().ok()
     }
 
+    /// The same, with the escape sequences that give it its colours and attributes.
+    pub fn screen_with_styles(&self) -> String {
+        self.client().args(["capture-pane", "-p", "-e", "-N"]).run().ok()
+    }
+
     #[track_caller]
     pub fn expect(&self, text: &str) {
+        self.wait_for(text, |screen| screen.contains(text));
+    }
+
+    /// Waits for one row that has all of `texts`.
+    #[track_caller]
+    pub fn expect_row(&self, texts: &[&str]) {
+        let has_row = |screen: &str| screen.lines().any(|row| texts.iter().all(|text| row.contains(text)));
+        self.wait_for(&texts.join(" … "), has_row);
+    }
+
+    #[track_caller]
+    fn wait_for(&self, text: &str, is_there: impl Fn(&str) -> bool) {
         let deadline = Instant::now() + Duration::from_secs(120);
-        while !self.screen().contains(text) {
+        while !is_there(&self.screen()) {
             assert!(Instant::now() < deadline, "{text:?} is not on the screen:\n{}", self.screen());
             thread::sleep(Duration::from_millis(50));
         }

@@ -18,20 +18,37 @@ use std::path::{Path, PathBuf};
 pub fn run(host: &Host, branch: Option<&str>, only_counts: bool, paths: &[PathBuf]) -> Result<u8> {
     let text = match branch {
         Some(name) => of_branch(host, name, only_counts, paths)?,
-        None => of_session(host, only_counts, paths)?,
+        None => {
+            let project = Project::open(host)?;
+            janitor::recover(host);
+            of_session(host, &project, None, only_counts, paths)?
+        }
     };
+    show(&text).map(|()| 0)
+}
+
+pub(super) fn show(text: &str) -> Result<()> {
     if text.is_empty() {
         say("nothing has changed");
     }
-    page(&text, diff::colour).map(|()| 0)
+    page(text, diff::colour)
 }
 
-fn of_session(host: &Host, only_counts: bool, paths: &[PathBuf]) -> Result<String> {
-    let project = Project::open(host)?;
-    janitor::recover(host);
+/// The changes of the session whose sandbox has this name, or else of the last one.
+pub(super) fn of_session(
+    host: &Host,
+    project: &Project,
+    sandbox: Option<&str>,
+    only_counts: bool,
+    paths: &[PathBuf],
+) -> Result<String> {
     let checkpoints = Checkpoints::lock(host, &project.state)?;
-    let [before, after] = session::start_and_end(&checkpoints, &session::last(&checkpoints)?, &project.workspace)?;
-    let selection = Selection::new(&project, paths, &[&before, &after])?;
+    let checkpoint = match sandbox {
+        Some(name) => checkpoints.of_sandbox(name).context("this session has no checkpoint")?,
+        None => session::last(&checkpoints)?,
+    };
+    let [before, after] = session::start_and_end(&checkpoints, &checkpoint, &project.workspace)?;
+    let selection = Selection::new(project, paths, &[&before, &after])?;
     let mut changes = changes::between(&before, &after, &checkpoints.objects);
     changes.retain(|change| selection.has(change.path));
     changes.retain(|change| change.before.is_some() || !project.is_in_git_store(change.path));
@@ -39,7 +56,7 @@ fn of_session(host: &Host, only_counts: bool, paths: &[PathBuf]) -> Result<Strin
 }
 
 /// The sandbox's own git makes it, so the host's never opens the agent's repository.
-fn of_branch(host: &Host, name: &str, only_counts: bool, paths: &[PathBuf]) -> Result<String> {
+pub(super) fn of_branch(host: &Host, name: &str, only_counts: bool, paths: &[PathBuf]) -> Result<String> {
     branch::recover(host);
     let branch = Branch::find(host, name).map_err(|error| match Path::new(name).exists() {
         true => error.context(format!("for a path, write: yolo diff -- {name}")),

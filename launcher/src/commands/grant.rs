@@ -77,13 +77,17 @@ fn tell_all(host: &Host, sandboxes: Vec<Result<Running>>, changes: &[Change]) ->
     if failures.is_empty() { 0 } else { FAILURE }
 }
 
-fn tell(host: &Host, sandbox: &Running, change: &Change) -> Result<()> {
-    let entry = &change.entry;
-    let done = match change.list {
+/// What an entry is once it has been added to `list`.
+pub(super) fn in_words(list: List) -> &'static str {
+    match list {
         List::Deny => "denied",
         List::ReadOnly => "allowed read-only",
         _ => "allowed",
-    };
+    }
+}
+
+fn tell(host: &Host, sandbox: &Running, change: &Change) -> Result<()> {
+    let (entry, done) = (&change.entry, in_words(change.list));
     match grants::tell(host, sandbox, change) {
         Ok(()) => say(&format!("{entry} is {done} in {}", sandbox.name)),
         // It has ended meanwhile.

@@ -14,4 +14,4 @@ mod tether;
 pub use install::install_tools;
 pub use refresh::refresh_login;
 pub use run::{Work, run};
-pub use running::started;
+pub use running::{started, stop, when_ready};

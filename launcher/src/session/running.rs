@@ -9,10 +9,16 @@ use crate::{
     },
 };
 use anyhow::{Result, ensure};
-use std::time::{Duration, Instant};
+use signal_hook::consts::{SIGKILL, SIGTERM};
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
 
 /// How long a sandbox may take from opening its log to taking commands.
 const BOOT: Duration = Duration::from_secs(30);
+/// How long an agent may take to end by itself.
+const GRACE: Duration = Duration::from_secs(5);
 
 /// The oldest first, once those that are starting take commands. One whose record is damaged may be any project's,
 /// and counts if `with_damaged`.
@@ -29,7 +35,7 @@ pub fn started(host: &Host, project: &Project, with_damaged: bool) -> Vec<Result
 }
 
 /// Returns `None` if the session ends first.
-fn when_ready(host: &Host, run: &RunDirectory, record: &RunRecord) -> Result<Option<Running>> {
+pub fn when_ready(host: &Host, run: &RunDirectory, record: &RunRecord) -> Result<Option<Running>> {
     let sandbox = Running { runtime: runtime::open(host, &record.runtime)?, name: run.name.clone() };
     let mut booted_at = None;
     let is_starting = || {
@@ -41,4 +47,21 @@ fn when_ready(host: &Host, run: &RunDirectory, record: &RunRecord) -> Result<Opt
     }
     ensure!(!run.has_launcher() || !sandbox.is_running()?, "{} runs, and does not answer. End it", run.name);
     Ok(None)
+}
+
+/// Ends the agent. Its launcher then cleans up, as at any other end.
+pub fn stop(sandbox: &Running) -> Result<()> {
+    let signal = |number| match sandbox.runtime.signal(&sandbox.name, number) {
+        Err(_) if !sandbox.is_running()? => Ok(()),
+        sent => sent,
+    };
+    signal(SIGTERM)?;
+    let deadline = Instant::now() + GRACE;
+    while sandbox.is_running()? {
+        if Instant::now() > deadline {
+            return signal(SIGKILL);
+        }
+        thread::sleep(Duration::from_millis(200));
+    }
+    Ok(())
 }

@@ -1,7 +1,7 @@
 //! A session's workspace, from its first walk to its last. Each walk serves the covers, the guard and the checkpoint.
 
 use super::{
-    checkpoint::{contents, retention, session, summary},
+    checkpoint::{contents, diff, retention, session, summary},
     covers::{
         Cover, Treatment,
         choose::{self, Chosen, Rules},
@@ -9,7 +9,7 @@ use super::{
     },
     guard::{self, Anchors, Left, Scope, Surveyed},
     shares,
-    tree::{Entry, Snapshot, changes},
+    tree::{Entry, Locked, Snapshot, changes},
 };
 use crate::{
     config::Config,
@@ -17,7 +17,7 @@ use crate::{
     spec::{Abilities, Part},
     state::{
         Project,
-        checkpoints::{Cause, Checkpoints},
+        checkpoints::{self, Cause, Checkpoints},
         objects::Hash,
     },
 };
@@ -191,6 +191,17 @@ pub fn end(host: &Host, sandbox: &str, anchors: Option<&Anchors>) -> Result<bool
         Left::NothingToCheck => Ok(true),
         Left::ProjectNotFound => Ok(false),
     }
+}
+
+/// How many files `sandbox` has changed so far. It is asked often, so it takes no lock and stores nothing.
+pub fn count_changes(project: &Project, sandbox: &str) -> Result<usize> {
+    let (objects, start) = checkpoints::start_of(&project.state, sandbox).context("there is no checkpoint yet")?;
+    let before = Snapshot::load(&objects, start)?.moved_to(&project.workspace);
+    let now = session::look_again(&before, &before.left_out(), Locked::Leave);
+    let mut changes = changes::between(&before, &now, &objects);
+    changes.retain(|change| !before.is_history(change.path) && !project.is_in_git_store(change.path));
+    let listed = diff::for_people(&changes, [&before, &now]);
+    Ok(listed.iter().filter(|change| !contents::is_only_rewritten(change, &now.roots, &objects)).count())
 }
 
 /// What the user is told of the changes that `sandbox` has made.

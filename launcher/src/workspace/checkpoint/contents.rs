@@ -6,14 +6,17 @@ use crate::{
         checkpoints::Checkpoints,
         objects::{Hash, Objects, SMALL_BYTES},
     },
-    workspace::tree::{BLOCK_BYTES, Entry, Snapshot, open},
+    workspace::tree::{BLOCK_BYTES, Entry, Snapshot, changes::Change, open},
 };
 use anyhow::{Context, Result, ensure};
 use indicatif::HumanBytes;
 use jiff::Timestamp;
 use nix::time::{ClockId, clock_gettime};
 use rayon::prelude::*;
-use std::path::{Path, PathBuf};
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+};
 
 /// The last snapshot that was stored, which spares reading the files that have not changed since.
 pub fn newest(checkpoints: &Checkpoints, workspace: &Path) -> Option<(Hash, Snapshot)> {
@@ -42,6 +45,23 @@ pub fn reuse(snapshot: &mut Snapshot, earlier: &Snapshot) {
             *content = *old_content;
         }
     }
+}
+
+/// Whether a small file that was written to is as it was before, as after `git stash pop`.
+pub fn is_only_rewritten(change: &Change<'_>, roots: &[PathBuf], objects: &Objects) -> bool {
+    let (
+        Some(Entry::File { mode, size, content: Some(hash), .. }),
+        Some(Entry::File { mode: new_mode, size: new_size, .. }),
+    ) = (change.before, change.after)
+    else {
+        return false;
+    };
+    let has_same_bytes = || -> Result<bool> {
+        let ((directory, name), mut bytes) = (open::parent(roots, change.path)?, Vec::new());
+        open::file_in(&directory, name)?.take(size + 1).read_to_end(&mut bytes)?;
+        Ok(bytes == objects.read(*hash)?)
+    };
+    (mode, size) == (new_mode, new_size) && *size <= SMALL_BYTES && has_same_bytes().unwrap_or(false)
 }
 
 /// Stores each file that is `wanted` and has no content yet. Returns the files that can't be read.

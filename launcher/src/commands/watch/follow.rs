@@ -1,0 +1,101 @@
+//! The two threads of each sandbox. One follows its status and notifies the user, and the other counts its work.
+
+use super::{
+    events::{Nudge, Shared, Tracked},
+    handle::Handle,
+    model::{Phase, host_time},
+};
+use crate::{
+    host::{Host, notification::notify},
+    runtime::Running,
+    sandbox::{alerts::Alerts, status::Follower},
+};
+use anyhow::{Context, Result};
+use std::{
+    sync::{Arc, mpsc::Receiver},
+    thread,
+    time::{Duration, Instant},
+};
+
+/// The least time between two counts of a sandbox's work, or two attempts to follow it.
+const PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+struct Followed {
+    host: Host,
+    shared: Shared,
+    handle: Arc<Handle>,
+    title: String,
+}
+
+pub fn start(host: &Host, shared: &Shared, handle: Handle) -> Tracked {
+    let (sandbox, handle) = (handle.describe(host), Arc::new(handle));
+    let ((follower, looks), (counter, counts)) = (Nudge::new(), Nudge::new());
+    let one = Followed { host: host.clone(), shared: shared.clone(), handle: handle.clone(), title: sandbox.title() };
+    let other = one.clone();
+    thread::spawn(move || one.follow(&looks, &counter));
+    thread::spawn(move || other.count(&counts));
+    Tracked { sandbox, handle, follower }
+}
+
+impl Followed {
+    /// A sandbox that gives no status is asked again only at a nudge.
+    fn follow(&self, nudges: &Receiver<()>, counter: &Nudge) {
+        loop {
+            self.set(self.while_it_runs(counter).unwrap_or_else(|error| Phase::Unknown(format!("{error:#}"))));
+            if nudges.recv().is_err() {
+                return;
+            }
+        }
+    }
+
+    /// Returns the phase that it is in afterwards.
+    fn while_it_runs(&self, counter: &Nudge) -> Result<Phase> {
+        if self.handle.is_being_created() {
+            return Ok(Phase::Starting);
+        }
+        while let Some(sandbox) = self.handle.running(&self.host)? {
+            if !self.relay_statuses(&sandbox, counter)? && sandbox.is_running()? {
+                sandbox.wait_until_ready(|| false).ok().context("it runs, and does not answer")?;
+                return Ok(Phase::Outdated);
+            }
+            // It is ending, or else only the connection to it has broken.
+            thread::sleep(PAUSE);
+        }
+        Ok(Phase::Stopped)
+    }
+
+    /// Returns whether there was any.
+    fn relay_statuses(&self, sandbox: &Running, counter: &Nudge) -> Result<bool> {
+        let (mut alerts, mut reports) = (Alerts::default(), None);
+        let is_branch = matches!(*self.handle, Handle::Branch(_));
+        for status in Follower::watch(sandbox)? {
+            // A session notifies by itself.
+            for text in alerts.update(&status).into_iter().filter(|_| is_branch) {
+                let title = self.title.clone();
+                thread::spawn(move || notify(&title, &text));
+            }
+            // A session with no Claude never reports, so its count would stay at 0.
+            let latest = status.activity.reports;
+            if reports.replace(latest) != Some(latest) && (is_branch || latest > 0) {
+                counter.send();
+            }
+            self.set(Phase::Running { status, received: host_time().as_secs() });
+        }
+        Ok(reports.is_some())
+    }
+
+    fn set(&self, phase: Phase) {
+        self.shared.with(self.handle.name(), |tracked| tracked.sandbox.phase = phase);
+    }
+
+    /// However large the project is, this is busy for a fifth of the time at most.
+    fn count(&self, nudges: &Receiver<()>) {
+        for () in nudges {
+            let start = Instant::now();
+            let counts = self.handle.count(&self.host).unwrap_or_default();
+            self.shared.with(self.handle.name(), |tracked| tracked.sandbox.counts = counts);
+            thread::sleep(PAUSE.max(start.elapsed() * 4));
+        }
+    }
+}
