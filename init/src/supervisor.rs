@@ -1,6 +1,6 @@
 //! PID 1's main loop. It reaps processes and forwards signals, until the agent, a guard or the launcher ends.
 
-use crate::{control::Control, sys, terminal};
+use crate::{bind::Covers, control::Control, sys, terminal};
 use anyhow::{Result, ensure};
 use nix::{
     errno::Errno,
@@ -18,30 +18,43 @@ use std::{
 };
 use yolo_protocol::shell_status;
 
-pub struct Supervisor(SignalFd);
+pub struct Supervisor {
+    signals: SignalFd,
+    covers: Option<Covers>,
+}
 
 impl Supervisor {
     /// Blocks every signal, to read them one by one.
     pub fn new() -> Result<Self> {
         SigSet::all().thread_block()?;
-        Ok(Self(SignalFd::with_flags(&SigSet::all(), SfdFlags::SFD_CLOEXEC)?))
+        Ok(Self { signals: SignalFd::with_flags(&SigSet::all(), SfdFlags::SFD_CLOEXEC)?, covers: None })
+    }
+
+    /// The agent is ended if one of these is lost.
+    pub fn with_covers(self, covers: Option<Covers>) -> Self {
+        Self { covers, ..self }
     }
 
     /// Returns the agent's exit status, as a shell would give it.
     pub fn watch(&self, agent: Pid, mut control: Option<&mut Control>, tether: Option<&File>) -> Result<u8> {
         loop {
             if let Some(control) = &mut control {
-                let watched = [self.0.as_fd(), control.as_fd()].into_iter().chain(tether.map(File::as_fd));
+                let watched = [self.signals.as_fd(), control.as_fd()].into_iter().chain(tether.map(File::as_fd));
                 let mut ready: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+                ready.extend(self.covers.as_ref().map(Covers::changes));
                 poll(&mut ready, PollTimeout::NONE)?;
-                let has_tether = ready.get(2).is_none_or(|tether| tether.any() == Some(false));
+                let has_tether = tether.is_none() || ready[2].any() == Some(false);
                 ensure!(has_tether, "the launcher is gone, so the agent was ended. To carry on: yolo --continue");
+                if let Some(covers) = self.covers.as_ref().filter(|_| ready[ready.len() - 1].any() != Some(false)) {
+                    covers.check()?;
+                    continue;
+                }
                 if ready[0].any() == Some(false) {
                     control.serve_one()?;
                     continue;
                 }
             }
-            let Some(info) = self.0.read_signal()? else { continue };
+            let Some(info) = self.signals.read_signal()? else { continue };
             match Signal::try_from(info.ssi_signo as i32) {
                 Ok(Signal::SIGCHLD) => {}
                 Ok(Signal::SIGPIPE) | Err(_) => continue,

@@ -110,7 +110,9 @@ impl Project {
 
     /// An empty project, for the commands that need a sandbox and no project.
     pub fn scratch(host: &Host) -> Result<Self> {
-        let directory = tempfile::Builder::new().prefix("yolo-").tempdir()?;
+        // An engine in a VM, such as Colima, has the user's home and not their temporary directory.
+        crate::host::files::create_private(&host.state)?;
+        let directory = tempfile::Builder::new().prefix("scratch-").tempdir_in(&host.state)?;
         let project = Self::at(host, directory.path().canonicalize()?);
         Ok(Self { scratch: Some(Arc::new(directory)), ..project })
     }
