@@ -6,7 +6,7 @@ use super::{
     places::{Names, Projects},
 };
 use crate::host::{
-    Host, git,
+    Host, files, git,
     git_layout::{Kind, Layout},
 };
 use anyhow::{Context, Result, anyhow};
@@ -111,7 +111,7 @@ impl Project {
     /// An empty project, for the commands that need a sandbox and no project.
     pub fn scratch(host: &Host) -> Result<Self> {
         // An engine in a VM, such as Colima, has the user's home and not their temporary directory.
-        crate::host::files::create_private(&host.state)?;
+        files::create_private(&host.state)?;
         let directory = tempfile::Builder::new().prefix("scratch-").tempdir_in(&host.state)?;
         let project = Self::at(host, directory.path().canonicalize()?);
         Ok(Self { scratch: Some(Arc::new(directory)), ..project })
