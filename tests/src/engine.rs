@@ -251,7 +251,8 @@ pub fn online(kind: Kind, work: fn(&Engine)) {
         eventually("the way out is up", || sh("ip route").contains("default"));
         let engine = Engine::start_in(directory.path(), kind);
         if engine.client().args(["image", "inspect", BASE_IMAGE]).run().status != 0 {
-            let base = File::open(Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/base.tar"));
+            let usual = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/base.tar");
+            let base = File::open(std::env::var_os("YOLO_TEST_BASE").unwrap_or(usual.into()));
             let base = base.expect("there is no base image; run the tests with `just test`");
             engine.client().args(["import", "-", BASE_IMAGE]).stdin(base).run().ok();
         }
