@@ -1,5 +1,5 @@
 //! The agent's user. The image is built for no particular uid, so an unknown one is added to `/etc/passwd` and
-//! `/etc/group` here.
+//! `/etc/group` here, and a known one gets its real home there.
 
 use crate::paths::RUN_DIRECTORY;
 use anyhow::{Context, Result, ensure};
@@ -48,9 +48,13 @@ impl User {
         if fs::create_dir(&user.home).is_ok() {
             lchown(&user.home, Some(user.uid), Some(user.gid))?;
         }
-        if known.is_none() {
-            let home = user.home.to_str().filter(|home| !home.contains([':', '\n'])).unwrap_or("/");
-            append("/etc/passwd", &format!("{NEW_NAME}:x:{uid}:{gid}::{home}:/bin/bash"))?;
+        let listed_home = user.home.to_str().filter(|home| !home.contains([':', '\n'])).unwrap_or("/");
+        let entry = format!("{}:x:{uid}:{gid}::{listed_home}:/bin/bash", user.name);
+        match known {
+            None => append("/etc/passwd", &entry)?,
+            // OpenSSH and Java take the home from here, and not from `HOME`.
+            Some(known) if home.is_some_and(|home| home != known.dir) => replace_entry(&user.name, &entry)?,
+            Some(_) => {}
         }
         if unistd::Group::from_gid(gid)?.is_none() {
             append("/etc/group", &format!("{NEW_NAME}:x:{gid}:"))?;
@@ -77,6 +81,14 @@ fn ids(text: &str) -> Result<(Uid, Gid)> {
     ensure!(![uid, gid].iter().any(|&id| id == 0 || id == u32::MAX), "the agent never runs as root or in its group");
     ensure!(![GATE_UID, PROXY_UID, RELAY_UID, STATUS_UID].contains(&uid), "that uid belongs to one of yolo's guards");
     Ok((Uid::from_raw(uid), Gid::from_raw(gid)))
+}
+
+/// The file is written in place, since Podman mounts it.
+fn replace_entry(name: &str, entry: &str) -> Result<()> {
+    let entries = fs::read_to_string("/etc/passwd").context("/etc/passwd")?;
+    let replaced = entries.lines().map(|line| if line.split(':').next() == Some(name) { entry } else { line });
+    fs::write("/etc/passwd", replaced.flat_map(|line| [line, "\n"]).collect::<String>())
+        .context("can't set the agent's home in /etc/passwd")
 }
 
 fn append(path: &str, line: &str) -> Result<()> {
