@@ -12,9 +12,11 @@ use url::Url;
 use yolo_protocol::variables;
 use yolo_tools::mirrors::{self, Mirrors};
 
-/// Debian's and Arch's, Fedora's, SUSE's and macOS's.
-const SYSTEM_BUNDLES: [&str; 4] = [
+const CERTIFICATE: &str = "CERTIFICATE";
+/// Debian's and Arch's, Fedora's, older Red Hat systems', SUSE's and macOS's.
+const SYSTEM_BUNDLES: [&str; 5] = [
     "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
     "/etc/pki/tls/certs/ca-bundle.crt",
     "/etc/ssl/ca-bundle.pem",
     "/etc/ssl/cert.pem",
@@ -24,14 +26,26 @@ const SYSTEM_BUNDLES: [&str; 4] = [
 pub fn certificates() -> Result<String> {
     let system = SYSTEM_BUNDLES.iter().map(Path::new).find(|path| path.exists()).map(PathBuf::from);
     let named = ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"].into_iter().filter_map(variables::get).map(PathBuf::from);
-    let mut certificates = BTreeSet::new();
+    let mut blocks = Vec::new();
     for path in system.into_iter().chain(named).collect::<BTreeSet<_>>() {
-        let blocks = fs::read(&path).map_err(anyhow::Error::from).and_then(|bytes| Ok(pem::parse_many(bytes)?));
-        let blocks = blocks.with_context(|| format!("can't read the certificates in {path:?}"))?;
-        let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
-        certificates.extend(blocks.iter().filter(|b| b.tag() == "CERTIFICATE").map(|b| pem::encode_config(b, config)));
+        let in_file = fs::read(&path).map_err(anyhow::Error::from).and_then(|bytes| Ok(pem::parse_many(bytes)?));
+        blocks.extend(in_file.with_context(|| format!("can't read the certificates in {path:?}"))?);
     }
-    Ok(certificates.into_iter().collect())
+    #[cfg(target_os = "macos")]
+    blocks.extend(in_keychain());
+    let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+    let certificates = blocks.iter().filter(|block| block.tag() == CERTIFICATE);
+    Ok(certificates.map(|block| pem::encode_config(block, config)).collect::<BTreeSet<_>>().into_iter().collect())
+}
+
+/// A Mac's bundle has only the public CAs. Where `SSL_CERT_FILE` or `SSL_CERT_DIR` is set, the library reads that instead.
+#[cfg(target_os = "macos")]
+fn in_keychain() -> Vec<pem::Pem> {
+    let found = rustls_native_certs::load_native_certs();
+    if let Some(error) = found.errors.first() {
+        say(&format!("some of the certificates that this Mac trusts are left out: {error}"));
+    }
+    found.certs.iter().map(|certificate| pem::Pem::new(CERTIFICATE, certificate.to_vec())).collect()
 }
 
 /// The mirrors in the user's settings for conda, Go, Cargo, Maven, Ruby and uv.
@@ -56,12 +70,28 @@ fn ask(program: &str, args: &[&str]) -> Option<String> {
     String::from_utf8(output.stdout).ok()
 }
 
+/// The host's proxy settings, for a builder that has a network of its own and takes them on its command line. So those
+/// with a password, and those on the host's loopback, are left out.
+pub fn proxies_for_a_vm() -> Vec<(&'static str, String)> {
+    let settings = variables::PROXIES.into_iter().filter_map(|name| Some((name, variables::get(name)?)));
+    settings.filter(|(name, value)| name.eq_ignore_ascii_case("no_proxy") || is_open_to_a_vm(value)).collect()
+}
+
+fn is_open_to_a_vm(proxy: &str) -> bool {
+    let address = proxy.rsplit("://").next().unwrap_or(proxy);
+    !proxy.contains('@') && Url::parse(&format!("http://{address}")).is_ok_and(|url| !is_on_loopback(&url))
+}
+
+fn is_on_loopback(url: &Url) -> bool {
+    matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
+}
+
 /// The image holds no secret.
 fn without_credentials(url: &str) -> Option<String> {
     let mut url = Url::parse(url.trim()).ok()?;
     url.set_username("").and_then(|()| url.set_password(None)).ok()?;
     url.set_query(None);
-    if matches!(url.host_str()?, "localhost" | "127.0.0.1" | "[::1]") {
+    if is_on_loopback(&url) {
         say(&format!("the sandbox can't reach your mirror at {url}, so it uses the usual registry"));
         return None;
     }
@@ -70,6 +100,13 @@ fn without_credentials(url: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn vm_gets_no_proxy_with_a_password_or_on_the_loopback() {
+        let proxies =
+            ["http://proxy.example:3128", "proxy.example:3128", "http://me:secret@proxy.example", "localhost:3128"];
+        assert_eq!(proxies.map(super::is_open_to_a_vm), [true, true, false, false]);
+    }
+
     #[test]
     fn mirror_loses_its_credentials() {
         let clean = super::without_credentials("https://me:secret@mirror.example:8443/simple/?token=x\n");

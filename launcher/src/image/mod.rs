@@ -78,6 +78,13 @@ mod tests {
     }
 
     #[test]
+    fn dockerfile_of_a_mac_is_within_the_limit_of_apples_builder() {
+        let build = own_build(&ImageSources::default()).unwrap();
+        let (_, dockerfile) = build.files.iter().find(|(name, _)| name == "Dockerfile").unwrap();
+        assert!(dockerfile.len() < 16384, "it has {} bytes", dockerfile.len());
+    }
+
+    #[test]
     fn policy_with_no_image_table_adds_no_build() {
         assert_eq!(additions(&Config::default()).unwrap(), None);
     }

@@ -8,7 +8,7 @@ use super::{
     startup_files::mounts_with_files,
 };
 use crate::{
-    host::{program, say},
+    host::{company, program, say},
     spec::{Abilities, HostFiles, Input, Mount, Spec},
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -83,7 +83,10 @@ impl Runtime for Apple {
 
     fn build_command(&self, tag: &str, arguments: &[(&str, String)], context: &Path) -> Command {
         let mut build = command(&["build", "--progress", "plain", "--memory", &format!("{MEBIBYTES}M"), "--tag", tag]);
-        build.args(arguments.iter().flat_map(|(name, value)| ["--build-arg".to_owned(), format!("{name}={value}")]));
+        // It takes no argument's value from the environment.
+        for (name, value) in [arguments, &company::proxies_for_a_vm()].concat() {
+            build.args(["--build-arg", &format!("{name}={value}")]);
+        }
         build.arg("--file").arg(context.join("Dockerfile")).arg(context);
         build
     }

@@ -4,6 +4,7 @@
 use serde_json::{Value, json};
 use std::{
     env, fs,
+    io::{IsTerminal, stdin},
     os::unix::process::CommandExt,
     path::Path,
     process::{Command, ExitCode},
@@ -13,6 +14,7 @@ use std::{
 const PROCESS: &str = "--env= --interactive --tty --user= --workdir=";
 const RUN: &str =
     "--cap-add= --cap-drop= --cpus= --entrypoint= --memory= --mount= --name= --progress= --rm --shm-size= --volume=";
+const PIPE_BYTES: u64 = 65536;
 const BUILD: &str = "--build-arg= --file= --memory= --progress= --tag=";
 
 fn main() -> ExitCode {
@@ -55,6 +57,12 @@ fn main() -> ExitCode {
         ["build", ref rest @ ..] => return translate(&["build", "--network=host"], BUILD, rest),
         ["exec", ref rest @ ..] => return translate(&["exec"], PROCESS, rest),
         ["run", ref rest @ ..] => {
+            // One thread in the guest copies all streams. It would wait on this one, and no `exec` would get through.
+            let waiting = fs::metadata("/dev/stdin").map_or(0, |input| input.len());
+            assert!(
+                !rest.contains(&"--interactive") || waiting <= PIPE_BYTES,
+                "nothing reads {waiting} bytes of input yet"
+            );
             return translate(&["run", "--security-opt=seccomp=unconfined"], &format!("{PROCESS} {RUN}"), rest);
         }
         _ => panic!("Apple's container has no such command: {args:?}"),
@@ -73,8 +81,20 @@ fn translate(start: &[&str], known: &str, mut args: &[&str]) -> ExitCode {
             .unwrap();
         match *own {
             ["--progress", _] => continue,
+            ["--name", name] => {
+                let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "_.-".contains(letter);
+                assert!((2..=63).contains(&name.len()) && name.chars().all(is_allowed), "{name} is not a valid id");
+            }
+            ["--memory", size] => {
+                assert!(size.trim_end_matches('M').parse::<u64>().unwrap() >= 200, "{size} is too little")
+            }
+            ["--build-arg", value] => assert!(value.contains('='), "{value} would be empty"),
+            ["--tty"] => assert!(stdin().is_terminal(), "its input is not a terminal"),
             ["--cpus", count] => assert!(count.parse::<u8>().is_ok()),
-            ["--volume", value] => assert!((2..=3).contains(&value.split(':').count())),
+            ["--volume", value] => {
+                let fields: Vec<_> = value.split(':').collect();
+                assert!((2..=3).contains(&fields.len()) && Path::new(fields[0]).exists(), "can't mount {value}");
+            }
             ["--mount", value] => {
                 let fields: Vec<Vec<_>> = value.split(',').map(|field| field.split('=').collect()).collect();
                 assert!(

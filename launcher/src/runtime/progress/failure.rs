@@ -8,6 +8,10 @@ const LINES_SHOWN: usize = 15;
 const BASE_IMAGE_HINT: &str = "To use another base image, set YOLO_BASE_IMAGE to a Debian image that you can pull. \
                                If the error names the Rust image, set YOLO_RUST_IMAGE.";
 
+/// Apple's builder offers to install Rosetta, which yolo's image does not need, and fails if that is declined.
+const ROSETTA_HINT: &str = "To build without Rosetta, put `rosetta = false` under `[build]` in \
+                            ~/.config/container/config.toml, and run `container system stop`.";
+
 /// The text before and after the command, in each builder's report that a command failed.
 const COMMAND_ECHOES: [(&str, &str); 5] = [
     ("The command '", "' returned a non-zero code: "),
@@ -37,6 +41,9 @@ pub fn message(log: &BuildLog, log_path: &Path) -> String {
     message += &format!("The whole log is in {}", log_path.display());
     if lacks_base_image {
         message += &format!("\n{BASE_IMAGE_HINT}");
+    }
+    if step.is_none() && lines.iter().any(|line| line.contains("failed to install rosetta")) {
+        message += &format!("\n{ROSETTA_HINT}");
     }
     message
 }
@@ -133,6 +140,12 @@ Dockerfile:8
             assert!(message.contains("connection refused"), "{message}");
             assert!(message.contains("set YOLO_BASE_IMAGE"), "{message}");
         }
+    }
+
+    #[test]
+    fn apples_builder_without_rosetta_gets_the_setting_that_spares_it() {
+        let message = message_for("Error: internalError: \"failed to install rosetta\"");
+        assert!(message.contains("`rosetta = false`"), "{message}");
     }
 
     #[test]
