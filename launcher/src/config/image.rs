@@ -8,6 +8,10 @@ use anyhow::Result;
 use std::{env, path::PathBuf};
 use yolo_protocol::variables;
 
+/// Podman rejects a name with no registry, or asks which one is meant.
+const BASE_IMAGE: &str = "docker.io/library/node:24-slim";
+const RUST_IMAGE: &str = "docker.io/library/rust:1-slim";
+
 #[derive(Default)]
 pub struct ImageSources {
     pub base: String,
@@ -27,8 +31,8 @@ impl ImageSources {
         let init = Some(init).filter(|init| cfg!(target_os = "linux") && init.exists());
         Ok(Self {
             init: init.map(|path| digests::of_yolo_init(host, &path).map(|digest| (path, digest))).transpose()?,
-            base: variables::get("YOLO_BASE_IMAGE").unwrap_or_else(|| "node:24-slim".to_owned()),
-            rust: variables::get("YOLO_RUST_IMAGE").unwrap_or_else(|| "rust:1-slim".to_owned()),
+            base: variables::get("YOLO_BASE_IMAGE").unwrap_or_else(|| BASE_IMAGE.to_owned()),
+            rust: variables::get("YOLO_RUST_IMAGE").unwrap_or_else(|| RUST_IMAGE.to_owned()),
             certificates: company::certificates()?,
             pulled_at: pulls::last(host),
         })

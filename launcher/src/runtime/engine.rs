@@ -44,22 +44,29 @@ impl Machine {
     fn of_docker(engine: &Engine) -> Result<Self> {
         // Podman under Docker's name has no such fields, and is then run under its own.
         let format = "{{.ServerVersion}}|{{.MemTotal}}|{{.MemoryLimit}}|{{.SwapLimit}}|{{.KernelVersion}}|\
-                      {{.OperatingSystem}}|{{.SecurityOptions}}";
+                      {{.OperatingSystem}}|{{.SecurityOptions}} {{.DockerRootDir}}";
         let info = engine.ask(&["info", "--format", format])?;
-        let [version, memory, limits_memory, limits_swap, kernel, system, options] =
+        let [version, memory, limits_memory, limits_swap, kernel, system, setup] =
             info.splitn(7, '|').collect::<Vec<_>>()[..]
         else {
             bail!("docker: can't read what `docker info` says")
         };
         ensure!(!version.is_empty(), "docker: its daemon does not answer; start it");
         ensure!(
-            !options.contains("name=rootless") && !options.contains("name=userns"),
+            !setup.contains("name=rootless") && !setup.contains("name=userns"),
             "docker: with rootless or remapped users, only root inside could write to the workspace; use Podman"
         );
+        ensure!(
+            !setup.contains(" /var/snap/docker/"),
+            "docker: its snap can't read yolo's state in a hidden directory, or start a container with \
+             no-new-privileges; use Podman, or Docker from apt"
+        );
+        let has_hosts_kernel = cfg!(target_os = "linux") && uname()?.release() == kernel;
         Ok(Self {
             memory_bytes: memory.parse().ok().filter(|_| limits_memory == "true"),
             can_limit_swap: limits_swap == "true",
-            is_host: cfg!(target_os = "linux") && uname()?.release() == kernel && system != "Docker Desktop",
+            is_host: has_hosts_kernel && system != "Docker Desktop",
+            is_vm: !has_hosts_kernel,
         })
     }
 
@@ -72,13 +79,18 @@ impl Machine {
             Err(_) => Path::new("/sys/fs/cgroup/memory").exists(),
         };
         let memory_bytes = nix::sys::sysinfo::sysinfo()?.ram_total();
-        Ok(Self { memory_bytes: has_controller.then_some(memory_bytes), can_limit_swap: true, is_host: true })
+        Ok(Self {
+            memory_bytes: has_controller.then_some(memory_bytes),
+            can_limit_swap: true,
+            is_host: true,
+            is_vm: false,
+        })
     }
 
     #[cfg(not(target_os = "linux"))]
     fn of_podman(engine: &Engine) -> Result<Self> {
         let memory_bytes = engine.ask(&["info", "--format", "{{.Host.MemTotal}}"])?.trim().parse().ok();
-        Ok(Self { memory_bytes, can_limit_swap: true, is_host: false })
+        Ok(Self { memory_bytes, can_limit_swap: true, is_host: false, is_vm: true })
     }
 }
 
@@ -159,14 +171,16 @@ impl Runtime for Engine {
     }
 
     fn abilities(&self) -> Abilities {
+        let is_vm = self.machine().is_vm;
         Abilities {
-            mounts: HostFiles::FilesAndDirectories,
+            // An engine's mounts inside a VM's share can fail or vanish. `yolo-init` notices if one of its own does.
+            mounts: if is_vm { HostFiles::Directories } else { HostFiles::FilesAndDirectories },
             outlives_client: true,
             relays_keyboard_signals: true,
             shares_host_kernel: self.machine().is_host,
             own_kernel_hint: None,
-            // An id-mapped mount takes the real root. On a Mac, shared files look like anyone's own.
-            remaps_owners: cfg!(target_os = "linux") && self.flavour != Flavour::RootlessPodman,
+            // An id-mapped mount takes the real root. In a VM, anyone can write to the shared files.
+            remaps_owners: !is_vm && self.flavour != Flavour::RootlessPodman,
         }
     }
 
@@ -308,7 +322,7 @@ mod tests {
     fn memory_is_limited_as_far_as_the_machine_can() {
         let memory_flags = |memory_bytes, can_limit_swap, mebibytes| {
             let spec = Spec { limits: Limits { mebibytes, ..Limits::default() }, ..Spec::default() };
-            let mut args = args(Flavour::Docker, Machine { memory_bytes, can_limit_swap, is_host: true }, &spec);
+            let mut args = args(Flavour::Docker, Machine { memory_bytes, can_limit_swap, ..Machine::default() }, &spec);
             args.retain(|arg| arg.starts_with("--memory") || arg.starts_with("--shm"));
             args.join(" ")
         };

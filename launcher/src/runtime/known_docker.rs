@@ -22,6 +22,9 @@ pub struct Machine {
     pub memory_bytes: Option<u64>,
     pub can_limit_swap: bool,
     pub is_host: bool,
+    /// Whether it is a VM, with which the host shares its directories. Docker Desktop under WSL is neither.
+    #[serde(default)]
+    pub is_vm: bool,
 }
 
 #[derive(Serialize, Deserialize)]
