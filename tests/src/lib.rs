@@ -6,6 +6,7 @@
 pub mod anthropic;
 mod assertions;
 mod bed;
+pub mod clouds;
 mod engine;
 pub mod git;
 pub mod github;

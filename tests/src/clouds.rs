@@ -1,0 +1,1 @@
+//! Mocks of the clouds that serve the model.
