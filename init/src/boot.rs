@@ -41,7 +41,11 @@ pub fn run(command: &[OsString]) -> Result<u8> {
 
     // Read and check everything before changing anything.
     let settings = read_settings()?;
-    let policy = Policy::new(layers(&settings)?);
+    let mut policy = Policy::new(layers(&settings)?);
+    for change in variables::changes()? {
+        // Only a grant can fail, and then what it names stays closed.
+        policy = change.apply(&policy).unwrap_or(policy);
+    }
     let firewall = !variables::no_firewall()?;
     let pids_limit = variables::pids_limit()?;
     let has_own_kernel = settings.missing_nftables_hint.is_some();
@@ -58,8 +62,7 @@ pub fn run(command: &[OsString]) -> Result<u8> {
     status::make_directory(log_directory)?;
     activity::make_directory(&user)?;
 
-    let starting =
-        firewall.then(|| guards::start(&policy, log_directory, &settings, tether::github_token()?)).transpose()?;
+    let starting = firewall.then(|| guards::start(&policy, log_directory, &settings)).transpose()?;
     for step in &settings.root_steps {
         steps::run_as_root(step);
     }
@@ -87,7 +90,7 @@ pub fn run(command: &[OsString]) -> Result<u8> {
 
     // Only now may `enter` start anything.
     let variables = [environment::for_tools(&settings, &user.home), behind_guards].concat();
-    let agent = Agent { user, pids, variables, is_remapped: !settings.remap.is_empty(), has_own_kernel };
+    let mut agent = Agent { user, pids, variables, is_remapped: !settings.remap.is_empty(), has_own_kernel };
     agent.publish()?;
     let mut tether = None;
     if settings.is_tethered {
@@ -95,6 +98,10 @@ pub fn run(command: &[OsString]) -> Result<u8> {
         tether = Some(pipe);
         if let Some(login) = start.login {
             control.set_login(login)?.map_err(anyhow::Error::msg)?;
+        }
+        if !start.credentials.is_empty() {
+            control.set_credentials(start.credentials)?.map_err(anyhow::Error::msg)?;
+            agent = Agent::published()?;
         }
     }
     let pid = agent.spawn(command)?;

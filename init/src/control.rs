@@ -1,7 +1,9 @@
-//! The control socket. Through it root changes the policy or the login of the running sandbox, or announces a relay.
+//! The control socket. Through it root changes the policy, the login or a credential of the running sandbox, or
+//! announces a relay.
 
 use crate::{
-    guards::Guards,
+    agent::Agent,
+    guards::{self, Guards},
     login,
     paths::{CONTROL_DIRECTORY, CONTROL_SOCKET, POLICY},
     publish::publish,
@@ -12,7 +14,7 @@ use nix::poll::{PollFd, PollFlags, poll};
 use secrecy::ExposeSecret;
 use std::{
     fs::{self, DirBuilder},
-    io::{Read, Write},
+    io::{BufReader, Read, Write},
     net::Shutdown,
     os::{
         fd::{AsFd, BorrowedFd, OwnedFd},
@@ -25,9 +27,9 @@ use std::{
     time::Duration,
 };
 use yolo_policy::{Change, Layer, Policy};
-use yolo_protocol::{Outcome, Request, log::Log, login::Login};
+use yolo_protocol::{Credentials, Outcome, Request, log::Log, login::Login};
 
-const MAX_MESSAGE_BYTES: u64 = 4096;
+const MAX_MESSAGE_BYTES: u64 = 1 << 20;
 
 type Reply = Result<(), String>;
 
@@ -57,9 +59,10 @@ impl Control {
     pub fn serve_one(&mut self) -> Result<()> {
         let Ok((client, _)) = self.listener.accept() else { return Ok(()) };
         client.set_read_timeout(Some(Duration::from_secs(2)))?;
-        let reply: Reply = match serde_json::from_reader((&client).take(MAX_MESSAGE_BYTES)) {
+        let reply: Reply = match serde_json::from_reader(BufReader::new(&client).take(MAX_MESSAGE_BYTES)) {
             Ok(Request::Change(change)) => self.change_policy(&change)?,
             Ok(Request::Login(login)) => self.set_login(login)?,
+            Ok(Request::Credentials(values)) => self.set_credentials(values)?,
             Ok(Request::RelayStarted) => self.count_relays(1).map(Ok)?,
             Ok(Request::RelayEnded) => self.count_relays(-1).map(Ok)?,
             Err(error) => Err(error.to_string()),
@@ -103,6 +106,21 @@ impl Control {
     fn count_relays(&mut self, change: i32) -> Result<()> {
         self.relays = self.relays.saturating_add_signed(change);
         self.guards.as_mut().map_or(Ok(()), |guards| guards.use_relay(self.relays > 0))
+    }
+
+    /// Commands that start from now on have a placeholder for each of these.
+    pub fn set_credentials(&mut self, values: Credentials) -> Result<Reply> {
+        let Some(guards) = &mut self.guards else { return Ok(Err("this sandbox has no proxy".to_owned())) };
+        for (name, value) in &values {
+            if !self.policy.credentials.contains_key(name) || value.is_empty() || !value.fits_in_a_header() {
+                return Ok(Err(format!("this sandbox can't hold that value as {}", name.as_str())));
+            }
+        }
+        let (mut agent, mut placeholders) = (Agent::published()?, guards::placeholders(&values));
+        guards.hold(values)?;
+        placeholders.retain(|placeholder| !agent.variables.contains(placeholder));
+        agent.variables.extend(placeholders);
+        Ok(agent.publish().map_err(|error| format!("{error:#}")))
     }
 
     /// The proxy is told first, so that it knows the token by the time that Claude Code uses it.

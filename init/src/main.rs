@@ -51,6 +51,7 @@ usage: yolo-init run -- COMMAND...     start the sandbox, as PID 1 and root, and
        yolo-init log [--follow]        print its log, as JSON lines
        yolo-init status [--follow | --watch]   print what Claude does and what was refused, as JSON, as root
        yolo-init note                  for Claude Code's hooks: record what it does
+       yolo-init credentials           take new values for credentials, as a JSON object on standard input, as root
        yolo-init login | tether        for the launcher: take an access token, or end with standard input
        yolo-init prepare FILE [-- COMMAND...]             for the launcher: carry out its steps, as the agent
        yolo-init relay [--host-ports] | ssh-agent SOCKET  for the launcher: relay over standard input and output";
@@ -76,6 +77,7 @@ fn dispatch(args: &[OsString]) -> Result<u8> {
         ["allow", entry, "--read-only"] => change(List::ReadOnly, entry)?,
         ["deny", entry] => change(List::Deny, entry)?,
         ["login"] => control::request(&Request::Login(serde_json::from_reader(io::stdin())?))?,
+        ["credentials"] => control::request(&Request::Credentials(serde_json::from_reader(io::stdin())?))?,
         ["tether"] => tether::hold()?,
         ["policy"] => return print(&control::current_policy()?.explain(), true),
         ["policy", entry] => {

@@ -5,8 +5,8 @@ use crate::control::Control;
 use anyhow::{Context, Result, ensure};
 use nix::{
     errno::Errno,
+    fcntl::{FcntlArg, OFlag, fcntl},
     libc::O_NONBLOCK,
-    poll::{PollFd, PollFlags, poll},
     sys::{signal::kill, stat::Mode},
     unistd::{Pid, mkfifo},
 };
@@ -16,24 +16,12 @@ use std::{
     os::{fd::AsFd, unix::fs::OpenOptionsExt},
     path::{Path, PathBuf},
 };
-use yolo_protocol::{ALL_ENDED, GITHUB_TOKEN, PIPES, Start, TETHER};
+use yolo_protocol::{ALL_ENDED, PIPES, Start, TETHER};
 
 const START_TIMEOUT_MILLISECONDS: u16 = 60_000;
 
 fn path(pipe: &str) -> PathBuf {
     Path::new(PIPES).join(pipe)
-}
-
-/// Waits for the token of the user's `gh`, if the launcher sends it this way.
-pub fn github_token() -> Result<Option<String>> {
-    let Ok(pipe) = File::options().read(true).custom_flags(O_NONBLOCK).open(path(GITHUB_TOKEN)) else {
-        return Ok(None);
-    };
-    let is_readable = poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::POLLIN)], START_TIMEOUT_MILLISECONDS)? > 0;
-    ensure!(is_readable, "`gh auth token` does not answer on the host");
-    let mut line = String::new();
-    BufReader::new(&pipe).read_line(&mut line)?;
-    Ok(Some(line.trim().to_owned()).filter(|token| !token.is_empty()))
 }
 
 /// Waits for the launcher. Returns the pipe, which from then on is readable only once it has closed.
@@ -46,7 +34,8 @@ pub fn wait_for_start(control: &mut Control) -> Result<(File, Start)> {
     let pipe = File::options().read(true).custom_flags(O_NONBLOCK).open(path(TETHER)).context(TETHER)?;
     let is_readable = control.serve_until_readable(pipe.as_fd(), START_TIMEOUT_MILLISECONDS)?;
     ensure!(is_readable, "the launcher has not said to start");
-    // The line is short, so it was written in one piece.
+    // A long line arrives in pieces.
+    fcntl(&pipe, FcntlArg::F_SETFL(OFlag::empty()))?;
     let mut line = String::new();
     BufReader::new(&pipe).read_line(&mut line)?;
     Ok((pipe, serde_json::from_str(&line).ok().context("the launcher did not let the agent start")?))
@@ -62,8 +51,13 @@ pub fn report_if_all_have_ended() {
     }
 }
 
-/// `yolo-init tether`: holds the pipe for a launcher on another kernel, until standard input ends.
+/// `yolo-init tether`: holds the pipe for a launcher on another kernel, until standard input ends. It prints an empty
+/// line once it has passed on the first.
 pub fn hold() -> Result<()> {
     let mut pipe = File::options().write(true).open(path(TETHER)).context("no sandbox is waiting here")?;
+    let mut line = String::new();
+    io::stdin().read_line(&mut line)?;
+    pipe.write_all(line.as_bytes())?;
+    writeln!(io::stdout())?;
     Ok(yolo_protocol::relay::pump(&mut io::stdin(), &mut pipe)?)
 }

@@ -9,7 +9,10 @@ impl Layer {
         let mut lines: Vec<_> = self.entries().map(|(list, entry)| (list.key(), entry.to_string())).collect();
         for (variable, credential) in &content.credentials {
             let hosts: Vec<_> = credential.hosts.iter().map(Entry::to_string).collect();
-            lines.push(("credential", format!("{} to {}", variable.as_str(), hosts.join(", "))));
+            let scope = if credential.model.is_some() { "the model at " } else { "" };
+            if !hosts.is_empty() {
+                lines.push(("credential", format!("{} to {scope}{}", variable.as_str(), hosts.join(", "))));
+            }
         }
         lines.extend(content.secrets.patterns.iter().map(|pattern| ("secret", pattern.as_str().to_owned())));
         lines.extend(content.secrets.waive.iter().map(|fingerprint| ("waive", fingerprint.clone())));

@@ -1,8 +1,8 @@
 //! One source of policy: a file, a variable or the command line.
 
-use crate::{Entry, Error, Git, SandboxTable, Target, ToolName, ToolVersions, Variable};
+use crate::{ANTHROPIC_API, Entry, Error, Git, Model, SandboxTable, Target, ToolName, ToolVersions, Variable};
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf};
 use yolo_secrets::Pattern;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,9 +42,19 @@ pub enum List {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Credential {
+    #[serde(default)]
     pub hosts: Vec<Entry>,
     /// The header in which its hosts expect it, if that is none of the usual ones.
     pub header: Option<String>,
+    /// A shell command that prints the value. It runs on the host, so it is neither stored nor sent to a sandbox.
+    #[serde(default, skip_serializing)]
+    pub command: Option<String>,
+    /// How often to run it.
+    #[serde(default, skip_serializing)]
+    pub refresh_seconds: Option<NonZeroU32>,
+    /// If this is set, it replaces the hosts that other layers give the credential.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<Model>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -75,6 +85,8 @@ impl Layer {
     pub const DEFAULTS: &str = "built-in defaults";
     /// The source of the layer that `yolo allow` and `yolo deny` change in a running sandbox.
     pub const CHANGES: &str = "yolo allow or deny";
+    /// The source of the layer that leads to a gateway or a cloud.
+    pub const MODEL: &str = "your gateway or cloud";
 
     pub fn empty(source: &str) -> Self {
         Self { source: source.to_owned(), content: Content::default() }
@@ -82,6 +94,18 @@ impl Layer {
 
     pub fn of_list(source: &str, list: List, entries: Vec<Entry>) -> Self {
         Self { source: source.to_owned(), content: Content { network: [(list, entries)].into(), ..Content::default() } }
+    }
+
+    /// Opens the hosts of the model's `credentials`, and closes Anthropic's API, so that no conversation goes there.
+    pub fn of_model(credentials: BTreeMap<Variable, Credential>) -> Self {
+        let mut layer = Self::of_list(Self::MODEL, List::Deny, vec![ANTHROPIC_API.parse().expect("it is a name")]);
+        for host in credentials.values().flat_map(|credential| &credential.hosts) {
+            if !layer.entries().any(|listed| listed == (List::Allow, host)) {
+                layer.add(List::Allow, host.clone());
+            }
+        }
+        layer.content.credentials = credentials;
+        layer
     }
 
     pub fn defaults() -> Self {
@@ -93,6 +117,14 @@ impl Layer {
         let mut hosts = content.credentials.values().flat_map(|credential| &credential.hosts);
         if let Some(entry) = hosts.find(|entry| matches!(entry.target, Target::AnyName | Target::Range(_))) {
             return Err(Error::from_source(source, format!("a credential's hosts are names, and \"{entry}\" is none")));
+        }
+        for (name, Credential { hosts, command, refresh_seconds, .. }) in &content.credentials {
+            let lacks = |key| Err(Error::from_source(source, format!("[credentials.{}] needs `{key}`", name.as_str())));
+            match (command, refresh_seconds) {
+                (None, Some(_)) => return lacks("command"),
+                (None, None) if hosts.is_empty() => return lacks("hosts"),
+                _ => {}
+            }
         }
         let is_package = |name: &str| {
             name.starts_with(|c: char| c.is_ascii_alphanumeric())

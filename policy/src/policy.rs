@@ -42,10 +42,14 @@ impl Policy {
                 };
                 index.add(Rule { entry: entry.clone(), list, layer });
             }
-            for (variable, Credential { hosts, header }) in &source.content.credentials {
+            for (variable, credential) in &source.content.credentials {
                 let joined = policy.credentials.entry(variable.clone()).or_default();
-                joined.hosts.extend(hosts.iter().cloned());
-                joined.header = header.clone().or(joined.header.take());
+                if credential.model.is_some() {
+                    *joined = credential.clone();
+                } else if joined.model.is_none() {
+                    joined.hosts.extend(credential.hosts.iter().cloned());
+                    joined.header = credential.header.clone().or(joined.header.take());
+                }
             }
         }
         Self { layers, ..policy }
@@ -161,6 +165,14 @@ impl Policy {
         match self.source(rule) {
             Layer::CHANGES => Refusal::allow(reason, &rule.entry),
             Layer::DEFAULTS => Refusal::new(reason),
+            // Claude Code asks Anthropic for updates and feature flags by itself.
+            Layer::MODEL => Refusal {
+                is_routine: true,
+                ..Refusal::with(
+                    format!("{} is closed while you use a gateway or a cloud", rule.entry),
+                    "start yolo without it",
+                )
+            },
             source => Refusal::with(reason, format!("remove that deny from {source}")),
         }
     }

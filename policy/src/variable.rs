@@ -7,6 +7,12 @@ use serde::{Deserialize, Serialize};
 pub struct Variable(String);
 
 impl Variable {
+    /// A name of yolo's own making. Each character that a name can't have becomes an underscore.
+    pub fn from_words(words: &str) -> Self {
+        let name = words.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        Self::try_from(name).expect("yolo's own names start with a letter")
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -1,7 +1,7 @@
 //! What the launcher tells `yolo-init`, beyond the documented variables.
 
 use crate::{
-    RootStep,
+    Credentials, RootStep,
     login::{Login, LoginMode},
 };
 use serde::{Deserialize, Serialize};
@@ -50,8 +50,6 @@ pub struct Bind {
 /// Where the sandbox has the host's kernel, a session has the launcher's pipes mounted here.
 pub const PIPES: &str = "/yolo/private/pipes";
 pub const TETHER: &str = "tether";
-/// It gives the token of the user's `gh`, which takes a while to get, or nothing.
-pub const GITHUB_TOKEN: &str = "github-token";
 /// It gets a byte once no process but PID 1 is left.
 pub const ALL_ENDED: &str = "all-ended";
 
@@ -59,6 +57,8 @@ pub const ALL_ENDED: &str = "all-ended";
 #[derive(Serialize, Deserialize)]
 pub struct Start {
     pub login: Option<Login>,
+    /// The first values of the credentials that commands on the host print.
+    pub credentials: Credentials,
 }
 
 impl BootSettings {

@@ -1,7 +1,7 @@
 //! The part of a subscription's login that a sandbox gets.
 
-use secrecy::{ExposeSecret, SecretString};
-use serde::{Deserialize, Serialize, Serializer};
+use crate::Secret;
+use serde::{Deserialize, Serialize};
 
 /// Where `yolo-init` puts the login for Claude Code. The directory is in memory, and the agent can't change it.
 pub const DIRECTORY: &str = "/dev/shm/.yolo-login";
@@ -22,42 +22,13 @@ pub enum LoginMode {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Login {
-    pub access_token: AccessToken,
+    pub access_token: Secret,
     /// In milliseconds since 1970.
     pub expires_at: Option<i64>,
     #[serde(default)]
     pub scopes: Vec<String>,
     pub subscription_type: Option<String>,
     pub rate_limit_tier: Option<String>,
-}
-
-/// It is serialised as a plain string, because it must reach the sandbox and Claude Code's own file.
-#[derive(Clone, Deserialize)]
-#[serde(transparent)]
-pub struct AccessToken(SecretString);
-
-impl AccessToken {
-    pub fn is_empty(&self) -> bool {
-        self.expose_secret().is_empty()
-    }
-}
-
-impl ExposeSecret<str> for AccessToken {
-    fn expose_secret(&self) -> &str {
-        self.0.expose_secret()
-    }
-}
-
-impl PartialEq for AccessToken {
-    fn eq(&self, other: &Self) -> bool {
-        self.expose_secret() == other.expose_secret()
-    }
-}
-
-impl Serialize for AccessToken {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.expose_secret())
-    }
 }
 
 /// The format of Claude Code's `.credentials.json`.

@@ -2,7 +2,7 @@
 
 use crate::policy_file;
 use std::{env, path::Path};
-use yolo_policy::{Credential, Entry, Error, Layer, List};
+use yolo_policy::{Api, BaseUrl, Change, Credential, Error, Layer, Model, Variable};
 
 pub const NO_FIREWALL: &str = "YOLO_NO_FIREWALL";
 pub const PIDS_LIMIT: &str = "YOLO_PIDS_LIMIT";
@@ -38,7 +38,7 @@ pub fn layers() -> Result<Vec<Layer>, Error> {
     file.into_iter().chain(list).collect()
 }
 
-/// The layer that allows the gateway in `ANTHROPIC_BASE_URL`, and lets the model's credentials go to it.
+/// For a sandbox with no launcher: the layer that leads to the gateway in `ANTHROPIC_BASE_URL`.
 pub fn model_gateway() -> Result<Option<Layer>, Error> {
     get(MODEL_GATEWAY).as_deref().map(gateway_at).transpose()
 }
@@ -46,14 +46,21 @@ pub fn model_gateway() -> Result<Option<Layer>, Error> {
 pub const MODEL_GATEWAY: &str = "ANTHROPIC_BASE_URL";
 
 pub fn gateway_at(url: &str) -> Result<Layer, Error> {
-    let entry: Entry = url.parse().map_err(|error| Error::from_source(MODEL_GATEWAY, error))?;
-    let mut layer = Layer::empty(MODEL_GATEWAY);
-    for variable in ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"].map(|name| name.to_owned().try_into()) {
-        let credential = Credential { hosts: vec![entry.clone()], header: None };
-        layer.content.credentials.insert(variable.expect("it is a name"), credential);
+    let base = BaseUrl::parse(url).map_err(|error| Error::from_source(MODEL_GATEWAY, error))?;
+    if base.is_anthropics() {
+        return Ok(Layer::empty(MODEL_GATEWAY));
     }
-    layer.add(List::Allow, entry);
-    Ok(layer)
+    let model = Some(Model::new(Api::Anthropic, base.url.path()));
+    let credential = Credential { hosts: vec![base.entry], model, ..Credential::default() };
+    let names = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"].map(Variable::from_words);
+    Ok(Layer::of_model(names.map(|name| (name, credential.clone())).into()))
+}
+
+/// The changes that a sandbox had before its runtime restarted it, as a JSON list, the oldest first.
+pub const CHANGES: &str = "YOLO_CHANGES";
+
+pub fn changes() -> Result<Vec<Change>, Error> {
+    serde_json::from_str(get(CHANGES).as_deref().unwrap_or("[]")).map_err(|error| Error::from_source(CHANGES, error))
 }
 
 pub fn no_firewall() -> Result<bool, Error> {

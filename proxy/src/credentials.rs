@@ -1,81 +1,45 @@
 //! Replaces the agent's placeholders with the real credentials, in requests to each credential's own hosts.
 
-use crate::{anthropic::subscription::Subscription, request::Request};
-use anyhow::{Result, ensure};
+use crate::{anthropic::subscription::Subscription, aws::Signer, held::Held, request::Request};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::header::{self, HeaderName, HeaderValue};
-use secrecy::{ExposeSecret, SecretString};
-use serde::{Deserialize, Serialize, Serializer};
-use std::collections::BTreeMap;
-use yolo_policy::{Policy, Refusal, Variable};
-use yolo_protocol::variables;
+use secrecy::SecretString;
+use yolo_policy::{Policy, Refusal};
 
 const HEADERS: [&str; 6] = ["authorization", "x-api-key", "api-key", "x-goog-api-key", "x-auth-token", "private-token"];
 const PARAMETERS: [&str; 5] = ["access_token", "private_token", "api_key", "apikey", "client_secret"];
-
-/// The values of those of the policy's credentials that are set in the environment.
-#[derive(Serialize, Deserialize)]
-pub struct HeldCredentials {
-    #[serde(serialize_with = "expose_values")]
-    values: BTreeMap<Variable, SecretString>,
-    pub(crate) subscription: Subscription,
-}
-
-impl HeldCredentials {
-    pub fn from_environment(policy: &Policy, signs_in: bool, github_token: Option<String>) -> Result<Self> {
-        // One from a file in the workspace has the prefix, so that it means nothing to the engine.
-        let value = |name: &str| {
-            variables::get(name)
-                .or(github_token.clone().filter(|_| name == "GH_TOKEN"))
-                .or_else(|| variables::get(&[variables::FOR_AGENT, name].concat()))
-        };
-        let set = policy.credentials.keys().filter_map(|name| Some((name.clone(), value(name.as_str())?.into())));
-        let held = Self { values: set.collect(), subscription: Subscription::from_environment(signs_in) };
-        for (name, value) in &held.values {
-            ensure!(
-                value.expose_secret().bytes().all(|b| (b' '..=b'~').contains(&b)),
-                "{} has a character that no header can carry",
-                name.as_str()
-            );
-        }
-        Ok(held)
-    }
-
-    pub fn variables(&self) -> impl Iterator<Item = &Variable> {
-        self.values.keys()
-    }
-
-    pub(crate) fn values(&self) -> impl Iterator<Item = &str> {
-        self.values.values().map(SecretString::expose_secret)
-    }
-}
-
-/// PID 1 reads the credentials, and sends them to the proxy's process as JSON.
-fn expose_values<S: Serializer>(values: &BTreeMap<Variable, SecretString>, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(values.iter().map(|(name, value)| (name, value.expose_secret())))
-}
 
 /// The headers to put in place of those with placeholders, once the request has passed every other rule.
 #[derive(Default)]
 pub struct Swap {
     headers: Vec<(HeaderName, HeaderValue)>,
-    /// Each form in which the server will see a real value.
+    /// The encoded forms in which the server will see a real value.
     secrets: Vec<SecretString>,
     /// Whether the request has the user's subscription token, which is forwarded unchanged.
     pub own_login: bool,
+    /// Whether the request has a credential that is for the model alone, and whether it has any other.
+    has_models_credential: bool,
+    has_other_credential: bool,
+    /// What takes the placeholder's place, if that stands for an AWS key.
+    pub signer: Option<Signer>,
 }
 
 /// If the policy names a credential for the request's host, whether or not it is set, every other credential is
 /// refused. With a stranger's credential, the agent could upload data to the stranger's account.
-pub fn check(request: &mut Request, policy: &Policy, held: &HeldCredentials) -> Result<Swap, Refusal> {
-    held.subscription.check_for_new_credentials(request)?;
+pub fn check(
+    request: &mut Request,
+    policy: &Policy,
+    held: &Held,
+    subscription: &Subscription,
+) -> Result<Swap, Refusal> {
+    subscription.check_for_new_credentials(request)?;
     let mut swap = Swap::default();
     let Some(name) = request.name().cloned() else { return Ok(swap) };
     let host_credentials: Vec<_> = policy.credentials_for(&name, request.port).collect();
     let Some((first, _)) = host_credentials.first() else { return Ok(swap) };
     let held_for_host: Vec<_> = host_credentials
         .iter()
-        .filter_map(|(variable, _)| Some((variable.placeholder(), held.values.get(*variable)?.expose_secret())))
+        .filter_map(|&(variable, credential)| Some((variable.placeholder(), held.newest(variable)?, credential)))
         .collect();
     let not_the_users = || {
         let permit = format!("if it is yours, set {} to it where you start yolo", first.as_str());
@@ -83,30 +47,42 @@ pub fn check(request: &mut Request, policy: &Policy, held: &HeldCredentials) -> 
     };
 
     request.has_held_credential = !held_for_host.is_empty();
-    request.headers.remove(header::COOKIE);
+    let has_its_own_credential = |name: &HeaderName| {
+        let mut custom = host_credentials.iter().filter_map(|(_, credential)| credential.header.as_ref());
+        custom.any(|custom| custom.eq_ignore_ascii_case(name.as_str()))
+    };
+    if !has_its_own_credential(&header::COOKIE) {
+        request.headers.remove(header::COOKIE);
+    }
     if request.parameters().any(|(name, _)| PARAMETERS.contains(&name.as_str())) {
         return Err(not_the_users());
     }
-    let is_for_credentials = |name: &HeaderName| {
-        let mut custom = host_credentials.iter().filter_map(|(_, credential)| credential.header.as_ref());
-        HEADERS.contains(&name.as_str()) || custom.any(|custom| custom.eq_ignore_ascii_case(name.as_str()))
-    };
+    let is_for_credentials = |name: &HeaderName| HEADERS.contains(&name.as_str()) || has_its_own_credential(name);
+    // A gateway may want a key of its own, in a header of its own, beside the user's subscription.
+    let has_api_key = held_for_host.iter().any(|(_, _, credential)| credential.header.is_none());
     for (name, value) in request.headers.iter().filter(|(name, value)| is_for_credentials(name) && !value.is_empty()) {
         let value = value.to_str().map_err(|_| not_the_users())?;
-        if held_for_host.is_empty()
+        let swapped = held_for_host.iter().find_map(|(placeholder, real, credential)| {
+            Some((substitute(value, placeholder, real)?, *real, &credential.model))
+        });
+        if swapped.is_none()
+            && !has_api_key
             && name == header::AUTHORIZATION
-            && held.subscription.is_own(request, policy, value)?
+            && subscription.is_own(request, policy, value)?
         {
             swap.own_login = true;
             continue;
         }
-        let swapped =
-            held_for_host.iter().find_map(|(placeholder, real)| Some((substitute(value, placeholder, real)?, real)));
-        let (swapped, real) = swapped.ok_or_else(not_the_users)?;
-        if !request.is_tls {
+        let (swapped, real, model) = swapped.ok_or_else(not_the_users)?;
+        if !request.is_private() {
             return Err(Refusal::with("a credential is sent over TLS only", "use https://"));
         }
-        swap.secrets.push(SecretString::from(*real));
+        swap.has_models_credential |= model.is_some();
+        swap.has_other_credential |= model.is_none();
+        if let Some(region) = model.as_ref().and_then(|model| model.aws_region.clone()) {
+            swap.signer = Some(Signer { key: real.into(), region });
+            continue;
+        }
         if let Some(encoded) = swapped.strip_prefix("Basic ") {
             swap.secrets.push(encoded.into());
         }
@@ -138,15 +114,23 @@ fn substitute(value: &str, placeholder: &str, real: &str) -> Option<String> {
 }
 
 impl Swap {
+    /// Whether the request is made with a credential of the user's, and with none of the model's.
+    pub fn is_for_another_service(&self) -> bool {
+        self.has_other_credential && !self.has_models_credential && !self.own_login
+    }
+
     /// Puts the real credentials in the request, and returns the texts that must be masked in the response.
-    pub fn apply(self, request: &mut Request) -> Vec<SecretString> {
+    pub fn apply(&mut self, request: &mut Request) -> Vec<SecretString> {
         if !self.headers.is_empty() {
             // A compressed response could not be searched for the credentials.
             request.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         }
-        for (name, value) in self.headers {
+        if self.signer.is_some() {
+            request.headers.remove(header::AUTHORIZATION);
+        }
+        for (name, value) in self.headers.drain(..) {
             request.headers.insert(name, value);
         }
-        self.secrets
+        std::mem::take(&mut self.secrets)
     }
 }

@@ -5,6 +5,7 @@ use crate::{
     body::{self, Body},
     connection::Connection,
     credentials, git, github, go,
+    held::Held,
     redact::Mask,
     request::{self, Request},
     scan,
@@ -69,13 +70,18 @@ impl Exchange<'_> {
         // Scan the host and the path first, so that no secret gets into the log.
         if tls != Some(&request.host) {
             shared
+                .held()
                 .scanner
                 .scan_name(&request.host.to_string())
                 .map_err(|finding| Refusal::for_finding("the host", finding))?;
             self.target = self.connection.target(Some(&request.host));
         }
         let summary = format!("{} {}", request.method, request.path);
-        shared.scanner.scan(summary.as_bytes(), &[]).map_err(|finding| Refusal::for_finding("the URL", finding))?;
+        shared
+            .held()
+            .scanner
+            .scan(summary.as_bytes(), &[])
+            .map_err(|finding| Refusal::for_finding("the URL", finding))?;
         self.summary = Some(summary.chars().take(200).collect());
 
         self.wait_for_the_user(&request).await?;
@@ -95,24 +101,37 @@ impl Exchange<'_> {
             }));
         }
 
-        let swap = credentials::check(&mut request, &policy, &shared.held)?;
-        scan::head(&request, &policy, &shared.scanner, swap.own_login)?;
+        let held = shared.held();
+        let mut swap = credentials::check(&mut request, &policy, &held, &shared.subscription)?;
+        scan::head(&request, &policy, &held.scanner, swap.own_login)?;
         let sent_now = swap.apply(&mut request);
-        self.mask = self.mask_for(&request, &policy, &sent_now);
+        self.mask = mask_for(&request, &policy, &held, &sent_now);
         self.mask.prepare_request(&mut request.headers);
+        let traffic = anthropic::classify(&request, &policy, swap.is_for_another_service())?;
+        if swap.is_for_another_service() || matches!(traffic, anthropic::Traffic::Model(_)) {
+            request.call_users_machine_localhost();
+        }
         let push = git::classify(&mut request, &policy)?;
         let mut withheld = None;
         if github::is_for_github(&request) && push.is_some() {
             github::check_token(&request)?;
         }
-        let (body, late_stop) = match (&push, anthropic::classify(&request, &policy)?) {
+        let (body, late_stop) = match (&push, traffic) {
             (Some(git::Push::Update), _) => (git::check(&request, body, &policy, shared).await?, None),
             (None, _) if github::is_for_github(&request) => {
                 let (checked, why_no_token) = github::check(&mut request, body, &policy, shared).await?;
                 withheld = why_no_token;
                 (checked, None)
             }
-            (_, anthropic::Traffic::Model) => (anthropic::check(&request, body, &policy, &shared.scanner).await?, None),
+            (_, anthropic::Traffic::Model(endpoint)) => {
+                let bytes = anthropic::check(&request, endpoint, body, &policy, &held.scanner).await?;
+                if let Some(signer) = swap.signer {
+                    signer
+                        .sign(&mut request, &bytes)
+                        .map_err(|error| Stop::Failed(format!("can't sign it: {error}")))?;
+                }
+                (body::from_bytes(bytes), None)
+            }
             (_, anthropic::Traffic::Other { exempt }) => scan::body(&request, body, shared.clone(), exempt).await?,
         };
 
@@ -164,7 +183,7 @@ impl Exchange<'_> {
         let port = self.connection.original.port();
         let refusal = || shared.policy().verdict(&request.host, port, &Site::default()).err();
         if refusal().is_some_and(|refusal| shared.waiting.takes(&refusal)) {
-            scan::head(request, &shared.policy(), &shared.scanner, false)?;
+            scan::head(request, &shared.policy(), &shared.held().scanner, false)?;
             let record = |outcome| self.connection.record(Some(&request.host), outcome);
             shared.waiting.wait(&request.host.to_string(), refusal, record).await;
         }
@@ -188,16 +207,6 @@ impl Exchange<'_> {
         // The client's `Range` would not be forwarded.
         response.headers_mut().remove(header::ACCEPT_RANGES);
         Ok(response)
-    }
-
-    /// A server may repeat a credential of an earlier request, so all that are held for it are masked.
-    fn mask_for(&self, request: &Request, policy: &Policy, sent_now: &[SecretString]) -> Mask {
-        let host_credentials: Vec<_> =
-            request.name().into_iter().flat_map(|name| policy.credentials_for(name, request.port)).collect();
-        let held = &self.connection.shared.held;
-        let held =
-            held.variables().zip(held.values()).filter(|(name, _)| host_credentials.iter().any(|(own, _)| own == name));
-        Mask::new(held.map(|(_, value)| value).chain(sent_now.iter().map(SecretString::expose_secret)))
     }
 
     fn record(&self, outcome: Outcome) {
@@ -232,4 +241,11 @@ impl Exchange<'_> {
         response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(content_type));
         response
     }
+}
+
+/// A server may repeat a credential of an earlier request, so all that are held for it are masked.
+fn mask_for(request: &Request, policy: &Policy, held: &Held, sent_now: &[SecretString]) -> Mask {
+    let host_credentials = request.name().into_iter().flat_map(|name| policy.credentials_for(name, request.port));
+    let recent = host_credentials.flat_map(|(name, credential)| held.to_mask(name, credential));
+    Mask::new(recent.chain(sent_now.iter().map(SecretString::expose_secret)))
 }

@@ -6,6 +6,7 @@
 
 mod anthropic;
 mod authority;
+mod aws;
 mod body;
 mod company;
 mod connection;
@@ -18,6 +19,7 @@ pub mod fuzz;
 mod git;
 mod github;
 mod go;
+mod held;
 mod http2;
 mod idle;
 mod redact;
@@ -37,7 +39,8 @@ pub use anthropic::subscription::TokenDigest;
 use anyhow::{Context, Result};
 use authority::Authority;
 pub use company::CompanyProxy;
-pub use credentials::HeldCredentials;
+use held::Held;
+pub use held::HeldCredentials;
 use nix::sys::socket::{setsockopt, sockopt};
 use shared::Shared;
 use std::{
@@ -53,7 +56,7 @@ use tokio::{
 };
 use upstream::Upstream;
 use yolo_policy::{Policy, Refusal};
-use yolo_protocol::{Outcome, log::Log, watchers::Watchers};
+use yolo_protocol::{Credentials, Outcome, log::Log, watchers::Watchers};
 
 /// The proxy's port. It is above the ephemeral range, and the agent's own servers are unlikely to want it.
 pub const PORT: u16 = 61080;
@@ -82,9 +85,9 @@ impl Proxy {
         // This fails where IPv6 is off, and then nothing can arrive there.
         listeners.extend(listen(Ipv6Addr::LOCALHOST.into()));
         let shared = Shared {
-            scanner: policy.scanner(held.values()),
+            held: watch::Sender::new(Arc::new(Held::default().with(held.values, &policy))),
             policy: watch::Sender::new(Arc::new(policy)),
-            held,
+            subscription: held.subscription,
             authority: Authority::new().context("can't make the sandbox's CA")?,
             upstream: Upstream::new(dial::Dialler::new(roots, company, gate_port)?, MAX_CONNECTIONS),
             log,
@@ -97,7 +100,12 @@ impl Proxy {
 
     /// Lets one more access token of the user's subscription through.
     pub fn accept_token(&self, token: TokenDigest) {
-        self.shared.held.subscription.add(token);
+        self.shared.subscription.add(token);
+    }
+
+    /// Uses these values from the next request on. The scan and the mask keep knowing the ones that they replace.
+    pub fn hold(&self, values: Credentials) {
+        self.shared.held.send_replace(Arc::new(self.shared.held().with(values, &self.shared.policy())));
     }
 
     /// The CA that the agent must trust, as PEM. Its key never leaves this process.

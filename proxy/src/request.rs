@@ -113,6 +113,19 @@ impl Request {
         self.name().is_some_and(|own| own.as_str() == name)
     }
 
+    /// Whether no one on the network can read the request.
+    pub fn is_private(&self) -> bool {
+        self.is_tls || self.name().is_some_and(Domain::is_host)
+    }
+
+    /// A server on the user's loopback knows itself as localhost, and may refuse any other name.
+    pub fn call_users_machine_localhost(&mut self) {
+        if !self.is_tls && self.name().is_some_and(Domain::is_host) {
+            let name = HeaderValue::try_from(format!("localhost:{}", self.port)).expect("it is plain text");
+            self.headers.insert(header::HOST, name);
+        }
+    }
+
     /// Whether the method is one that only reads. The caller must check that there is no body.
     pub fn is_read(&self) -> bool {
         [Method::GET, Method::HEAD, Method::OPTIONS].contains(&self.method) && !self.is_websocket

@@ -169,8 +169,8 @@ impl Upload {
             if is_enough && !scan.is_behind() {
                 break;
             }
-            let scanner = &self.shared.scanner;
             let bytes = self.body.next().await?;
+            let scanner = &self.shared.held().scanner;
             if (bytes.is_some() || self.held_bytes > 0)
                 && let Err(first) = scan.push(scanner, bytes.as_deref().unwrap_or_default(), bytes.is_none())
             {

@@ -104,7 +104,12 @@ fn tls_host(connection: &Connection, server_name: Option<&str>) -> Result<Destin
             .map(|_| address)
             .map_err(|refusal| Refusal { reason: "TLS with no server name".into(), ..refusal });
     };
-    connection.shared.scanner.scan_name(name).map_err(|finding| Refusal::for_finding("the server name", finding))?;
+    connection
+        .shared
+        .held()
+        .scanner
+        .scan_name(name)
+        .map_err(|finding| Refusal::for_finding("the server name", finding))?;
     Destination::parse(name).ok_or_else(|| Refusal::new("the server name is not a host name"))
 }
 

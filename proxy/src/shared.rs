@@ -1,16 +1,18 @@
 //! The state that all of the proxy's connections share.
 
-use crate::{authority::Authority, credentials::HeldCredentials, go, upstream::Upstream, waiting::WaitingRoom};
+use crate::{
+    anthropic::subscription::Subscription, authority::Authority, go, held::Held, upstream::Upstream,
+    waiting::WaitingRoom,
+};
 use std::sync::Arc;
 use tokio::sync::{Mutex, watch};
 use yolo_policy::Policy;
 use yolo_protocol::{Outcome, log::Log};
-use yolo_secrets::Scanner;
 
 pub struct Shared {
     pub policy: watch::Sender<Arc<Policy>>,
-    pub held: HeldCredentials,
-    pub scanner: Scanner,
+    pub held: watch::Sender<Arc<Held>>,
+    pub subscription: Subscription,
     pub authority: Authority,
     pub upstream: Upstream,
     pub log: Log,
@@ -23,6 +25,10 @@ pub struct Shared {
 impl Shared {
     pub fn policy(&self) -> Arc<Policy> {
         self.policy.borrow().clone()
+    }
+
+    pub fn held(&self) -> Arc<Held> {
+        self.held.borrow().clone()
     }
 
     pub fn record(&self, target: String, request: Option<String>, outcome: Outcome) {

@@ -47,7 +47,7 @@ async fn send_messages(
             Ok(Err(refusal)) => return Ok(refusal),
             Err(error) => return server.shutdown().await.and(Err(error)),
         };
-        if let Err(finding) = crate::scan::in_memory(&message.payload, &shared.scanner).await {
+        if let Err(finding) = crate::scan::in_memory(&message.payload, &shared.held().scanner).await {
             return Ok(Refusal::for_finding("the message", finding));
         }
         server.write_all(&message.frames).await?;

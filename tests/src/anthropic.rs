@@ -46,6 +46,16 @@ fn respond(request: &Received) -> Response {
     if !is_turn(request) {
         return response(if request.path.ends_with("/hello") { 200 } else { 404 }, "application/json", "{}");
     }
+    stream(request)
+}
+
+/// The model's answer, as server-sent events.
+pub(crate) fn stream(request: &Received) -> Response {
+    let events = events(request).map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()));
+    response(200, "text/event-stream", events.concat())
+}
+
+pub(crate) fn events(request: &Received) -> [Value; 6] {
     let body = body(request);
     let last = body["messages"].as_array().into_iter().flatten().rfind(|message| message["role"] == "user");
     let content = last.map_or(&Value::Null, |message| &message["content"]);
@@ -67,14 +77,12 @@ fn respond(request: &Received) -> Response {
     let usage = json!({ "input_tokens": 1, "output_tokens": 1 });
     let id = format!("msg_{}", request.body.len());
     let message = json!({ "id": id, "type": "message", "role": "assistant", "model": body["model"], "content": [], "usage": usage });
-    let events = [
+    [
         json!({ "type": "message_start", "message": message }),
         json!({ "type": "content_block_start", "index": 0, "content_block": block }),
         json!({ "type": "content_block_delta", "index": 0, "delta": delta }),
         json!({ "type": "content_block_stop", "index": 0 }),
         json!({ "type": "message_delta", "delta": { "stop_reason": stop_reason }, "usage": usage }),
         json!({ "type": "message_stop" }),
-    ];
-    let events = events.map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()));
-    response(200, "text/event-stream", events.concat())
+    ]
 }

@@ -27,6 +27,9 @@ use tokio_tungstenite::{
     tungstenite::{handshake::derive_accept_key, protocol::Role},
 };
 
+/// Every other port speaks TLS.
+const PLAIN_PORTS: [u16; 2] = [80, 4000];
+
 pub type Response = hyper::Response<UnsyncBoxBody<Bytes, Infallible>>;
 type Site = Arc<dyn Fn(&Received) -> Response + Send + Sync>;
 
@@ -92,7 +95,7 @@ impl Web {
                     let web = web.clone();
                     stream.set_nodelay(true).unwrap();
                     tokio::spawn(async move {
-                        if port == 80 {
+                        if PLAIN_PORTS.contains(&port) {
                             web.serve(stream, client.port()).await
                         } else {
                             web.serve_tls(stream, client.port()).await

@@ -73,7 +73,10 @@ fn guard_has_no_file_open_but_its_own_log() {
         let mut files = descriptors(pid);
         files.retain(|target| !target.starts_with("socket:") && !target.starts_with("anon_inode:[event"));
         let logs = ["", ".old", "-allowed", "-allowed.old"].map(|part| format!("/run/yolo/log/{name}{part}.jsonl"));
-        assert_eq!(files, logs.into_iter().chain(["/dev/null".to_owned()]).collect());
+        assert_eq!(
+            files,
+            logs.into_iter().chain(["/dev/null", "/run/yolo/watch/watchers"].map(str::to_owned)).collect()
+        );
         for stream in 0..3 {
             assert_eq!(fs::read_link(format!("/proc/{pid}/fd/{stream}")).unwrap(), Path::new("/dev/null"));
         }

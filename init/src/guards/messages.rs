@@ -11,6 +11,7 @@ use std::{
     path::PathBuf,
 };
 use yolo_policy::Layer;
+use yolo_protocol::Credentials;
 use yolo_proxy::{CompanyProxy, HeldCredentials, TokenDigest};
 
 /// The gate's settings hold no secret.
@@ -45,6 +46,7 @@ pub enum GateOrder {
 pub enum ProxyOrder {
     ChangePolicy(Vec<Layer>),
     AcceptToken(TokenDigest),
+    Hold(Credentials),
     /// Both guards have the new policy.
     WakeWaitingRequests,
 }

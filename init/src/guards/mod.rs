@@ -17,7 +17,7 @@ use messages::{GateOrder, GateReady, GateSettings, ProxyOrder, ProxyReady, Proxy
 use nix::unistd::Pid;
 use std::{path::Path, process::ExitStatus};
 use yolo_policy::Policy;
-use yolo_protocol::{BootSettings, login::LoginMode, variables};
+use yolo_protocol::{BootSettings, Credentials, login::LoginMode, variables};
 use yolo_proxy::{CompanyProxy, HeldCredentials, TokenDigest};
 
 pub struct Guards {
@@ -32,13 +32,8 @@ pub struct Starting {
     roots: String,
 }
 
-pub fn start(
-    policy: &Policy,
-    log_directory: &Path,
-    settings: &BootSettings,
-    github_token: Option<String>,
-) -> Result<Starting> {
-    let held = HeldCredentials::from_environment(policy, settings.login == LoginMode::SignsIn, github_token)?;
+pub fn start(policy: &Policy, log_directory: &Path, settings: &BootSettings) -> Result<Starting> {
+    let held = HeldCredentials::from_environment(policy, settings.login == LoginMode::SignsIn)?;
     let company = CompanyProxy::from_environment()?;
     let mut gate = Guard::spawn("DNS gate", "gate")?;
     let mut proxy = Guard::spawn("proxy", "proxy")?;
@@ -55,7 +50,9 @@ pub fn start(
         compose_ports: settings.compose_ports.clone(),
     })?;
 
-    let placeholders = held.variables().map(|name| (name.as_str().to_owned(), Some(name.placeholder()))).collect();
+    // A value that the proxy does not hold must not reach the agent either.
+    let unset = policy.credentials.keys().map(|name| (name.as_str().to_owned(), None));
+    let placeholders = unset.chain(placeholders(&held.values)).collect();
     let for_proxy = ProxySettings {
         layers: policy.layers.clone(),
         log_directory: log_directory.to_owned(),
@@ -65,6 +62,11 @@ pub fn start(
     };
     proxy.send_settings(&for_proxy)?;
     Ok(Starting { guards: Guards { gate, proxy }, placeholders, roots: for_proxy.roots })
+}
+
+/// The variables that the agent has in place of these credentials.
+pub fn placeholders(values: &Credentials) -> Variables {
+    values.keys().map(|name| (name.as_str().to_owned(), Some(name.placeholder()))).collect()
 }
 
 impl Starting {
@@ -96,6 +98,11 @@ impl Guards {
     /// Returns once the proxy lets this access token through.
     pub fn accept_token(&mut self, token: &str) -> Result<()> {
         self.proxy.order(&ProxyOrder::AcceptToken(TokenDigest::of(token)))
+    }
+
+    /// Returns once the proxy uses these values.
+    pub fn hold(&mut self, values: Credentials) -> Result<()> {
+        self.proxy.order(&ProxyOrder::Hold(values))
     }
 
     /// Why the agent must be ended, if the process that has exited was a guard.

@@ -36,6 +36,7 @@ async fn serve(parent: &Parent) -> Result<Infallible> {
         match order {
             ProxyOrder::ChangePolicy(layers) => proxy.change_policy(Policy::new(layers)).await,
             ProxyOrder::AcceptToken(digest) => proxy.accept_token(digest),
+            ProxyOrder::Hold(values) => proxy.hold(values),
             ProxyOrder::WakeWaitingRequests => proxy.wake_waiting_requests(),
         }
         Ok(())

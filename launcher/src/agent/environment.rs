@@ -1,9 +1,10 @@
 //! The sandbox's variables, credentials among them.
 
-use super::login::{self, Account};
-use crate::{config::Config, host::program, spec::Part};
-use std::process::Command;
-use yolo_policy::GITHUB;
+use super::login::Account;
+use crate::{
+    config::{Config, KEYS},
+    spec::Part,
+};
 use yolo_protocol::variables;
 
 pub fn part(config: &Config, account: Account) -> Part {
@@ -16,25 +17,10 @@ pub fn part(config: &Config, account: Account) -> Part {
     part.secrets.extend(config.variables.for_init.clone());
     let for_agent = config.variables.for_agent.iter();
     part.secrets.extend(for_agent.map(|(name, value)| (format!("{}{name}", variables::FOR_AGENT), value.clone())));
-    if account != Account::Variable {
-        part.secrets.retain(|name, _| !login::VARIABLES.contains(&name.as_str()));
+    if account != Account::Variable || config.accounts.route.has_cloud_credential {
+        part.secrets.retain(|name, _| !KEYS.contains(&name.as_str()));
     }
     part
-}
-
-/// What prints the token of the user's `gh`, for the proxy to hold. There is none where a variable has one already.
-pub fn github_token_command(config: &Config) -> Option<Command> {
-    let has_variable = ["GH_TOKEN", "GITHUB_TOKEN"].iter().any(|name| config.variables.for_init.contains_key(*name));
-    let mut gh = Command::new("gh");
-    gh.args(["auth", "token", "--hostname", GITHUB]).current_dir("/");
-    (!has_variable && !config.incognito && config.has_firewall).then_some(gh)
-}
-
-/// That token as a variable, for a sandbox that can't get it through a pipe.
-pub fn github_token(config: &Config) -> Part {
-    let token = github_token_command(config).and_then(|mut gh| program::ask(&mut gh).ok()).unwrap_or_default();
-    let token = Some(token.trim()).filter(|token| !token.is_empty());
-    Part { secrets: token.map(|token| ("GH_TOKEN".to_owned(), token.into())).into_iter().collect(), ..Part::default() }
 }
 
 #[cfg(test)]

@@ -1,10 +1,9 @@
 //! Claude Code's JSON files.
 
 use crate::{host::files, spec::Message};
-use serde_json::{Map, Value};
 use std::path::Path;
 
-pub type Object = Map<String, Value>;
+pub use crate::config::Object;
 
 /// A file that is missing or broken counts as empty. A broken one adds a warning to `messages`.
 pub fn read(path: &Path, messages: &mut Vec<Message>) -> Object {

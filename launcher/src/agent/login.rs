@@ -1,10 +1,10 @@
-//! The ways to be signed in: a key or token in a variable, the login of `yolo login`, or a loan of the host's.
+//! The ways to be signed in: a credential for the proxy, the login of `yolo login`, or a loan of the host's.
 //!
 //! Of a login, an agent's sandbox gets the access token alone. The stored one is mounted only in the sandboxes that
 //! sign in and refresh, which have no agent and no workspace.
 
 use crate::{
-    config::Config,
+    config::{Config, HELPER, KEYS},
     host::{Host, program},
     spec::{Mount, Part},
     state,
@@ -21,7 +21,6 @@ use yolo_protocol::{
 pub const SIGN_IN_COMMAND: [&str; 4] = ["claude", "auth", "login", "--claudeai"];
 /// It refreshes a login that has less than five minutes left, and asks nothing of the model.
 pub const REFRESH_COMMAND: [&str; 3] = ["claude", "mcp", "list"];
-pub const VARIABLES: [&str; 3] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
 /// It moves Claude Code's login, and none of its other files.
 const STORE_VARIABLE: &str = "CLAUDE_SECURESTORAGE_CONFIG_DIR";
 const MOUNTED_AT: &str = "/yolo/login";
@@ -36,7 +35,7 @@ pub enum Source {
 /// How a sandbox is signed in.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Account {
-    /// By one of `VARIABLES`.
+    /// By a credential from a variable or a command, or at a cloud.
     Variable,
     Login(Source),
     /// It has no agent. Claude Code signs in there, or refreshes the stored login.
@@ -47,9 +46,11 @@ pub enum Account {
 impl Account {
     /// For a sandbox with an agent.
     pub fn of_user(config: &Config) -> Self {
-        if config.settings.host_login {
+        if config.accounts.route.is_cloud {
+            Self::Variable
+        } else if config.settings.host_login {
             Self::Login(Source::Host)
-        } else if VARIABLES.iter().any(|name| config.variables.for_init.contains_key(*name)) {
+        } else if KEYS.iter().chain(&[HELPER]).any(|name| config.has_credential(name)) {
             Self::Variable
         } else {
             Self::Login(Source::Stored)

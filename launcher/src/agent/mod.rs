@@ -6,6 +6,7 @@ pub mod git_settings;
 pub mod history;
 mod json;
 pub mod login;
+mod managed;
 mod mcp;
 mod plugins;
 pub mod settings;

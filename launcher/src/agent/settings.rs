@@ -2,20 +2,21 @@
 
 use super::{
     json::{self, Object, pick},
-    mcp, plugins,
+    managed, mcp, plugins,
 };
 use crate::{
-    config::Config,
+    config::{Config, is_tuning_in_settings, variables_of},
     host::{Host, files, secrets::has_secret},
     spec::{HostFile, Message, Part, StartupFile},
 };
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 use yolo_policy::Variable;
 use yolo_protocol::{RootStep, Step};
-
-const MANAGED_SETTINGS: &str = include_str!("../../../images/rootfs/etc/claude-code/managed-settings.json");
 
 const DIRECTORIES: [&str; 10] =
     ["agents", "bin", "commands", "hooks", "output-styles", "rules", "scripts", "skills", "themes", "workflows"];
@@ -58,19 +59,22 @@ pub fn parts(config: &Config, places: &Places<'_>) -> Vec<Part> {
             except: Vec::new(),
         });
     }
-    let (settings, state) = if config.incognito {
-        Default::default()
-    } else {
-        let mut read = |path: &Path| json::read(path, &mut part.messages);
-        (read(&config.host.claude.join("settings.json")), read(&config.host.claude_state))
-    };
-    let settings = listed_settings(&settings, &config.host.claude.join("settings.json"), &mut part.messages);
-    let state = listed_state(&state, config, places.work, &mut part.messages);
+    part.messages.extend(config.claude.warnings.iter().cloned().map(Message::Warning));
+    let nothing = Object::new();
+    let (settings, state) =
+        if config.incognito { (&nothing, &nothing) } else { (&config.claude.settings, &config.claude.state) };
+    let settings = listed_settings(settings, config, &mut part.messages);
+    let state = listed_state(state, config, places.work, &mut part);
+    add_managed_servers(config, &mut part);
     part.files.push(StartupFile::text("claude/settings.json", Value::from(settings).to_string()));
     part.files.push(StartupFile::text("claude/.claude.json", Value::from(state).to_string()));
     part.host_files
         .extend(links(&config.host).into_iter().chain([config.host.claude_state.clone()]).map(HostFile::Configuration));
-    if config.incognito { vec![part] } else { vec![part, copies(&config.host, places), plugins::part(config)] }
+    let mut parts = vec![part, managed::part(config)];
+    if !config.incognito {
+        parts.extend([copies(&config.host, places), plugins::part(config)]);
+    }
+    parts
 }
 
 fn is_copied(path: &Path) -> bool {
@@ -102,17 +106,22 @@ fn links(host: &Host) -> Vec<PathBuf> {
     all.map(walkdir::DirEntry::into_path).filter(|path| path.is_symlink()).collect()
 }
 
-/// The sandbox's `settings.json`, from the one at `path`.
-fn listed_settings(all: &Object, path: &Path, messages: &mut Vec<Message>) -> Object {
+/// The sandbox's `settings.json`, from the user's.
+fn listed_settings(all: &Object, config: &Config, messages: &mut Vec<Message>) -> Object {
+    let path = config.host.claude.join("settings.json");
     let mut kept = pick(all, SETTINGS);
     kept.retain(|_, value| !has_secret(&value.to_string()));
-    let variables = all.get("env").and_then(Value::as_object).cloned().unwrap_or_default();
-    let (tuning, others): (Object, Object) = variables.into_iter().partition(|(name, value)| is_tuning(name, value));
-    kept.insert("env".into(), tuning.into());
-    // These are in the image too, as managed settings, but an organisation's own replace those.
-    kept.extend(serde_json::from_str::<Object>(MANAGED_SETTINGS).expect("it is tested"));
+    let is_unused = |(name, _): &(String, String)| {
+        !config.accounts.route.has_used(name) && !config.variables.for_init.contains_key(name)
+    };
+    let variables = variables_of(all).into_iter().filter(is_unused);
+    let (tuning, others): (BTreeMap<_, _>, _) = variables.partition(|(name, value)| is_tuning_in_settings(name, value));
+    kept.insert("env".into(), Value::from_iter(tuning));
+    // These are managed settings too, but those that an organisation sends from its server replace them.
+    kept.extend(managed::yolos_own());
 
-    let left_out: Vec<_> = all.keys().filter(|key| !kept.contains_key(*key)).cloned().collect();
+    let is_left_out = |key: &&String| !kept.contains_key(*key) && !managed::RUN_ON_HOST.contains(&key.as_str());
+    let left_out: Vec<_> = all.keys().filter(is_left_out).cloned().collect();
     if !left_out.is_empty() {
         let note = format!("left out of {path:?}: {}. To pass any: yolo --settings JSON", left_out.join(", "));
         messages.push(Message::Note(note));
@@ -127,7 +136,7 @@ fn listed_settings(all: &Object, path: &Path, messages: &mut Vec<Message>) -> Ob
 }
 
 /// The sandbox's `.claude.json`, from the user's. It has an answer for each question of a first run in `work`.
-fn listed_state(all: &Object, config: &Config, work: &Path, messages: &mut Vec<Message>) -> Object {
+fn listed_state(all: &Object, config: &Config, work: &Path, part: &mut Part) -> Object {
     let project = &config.project;
     let its_entry = |path: &&Path| all.get("projects")?.get(path.to_str()?)?.as_object().cloned();
     let users = [&*project.directory, &project.workspace, project.main_worktree()]
@@ -135,11 +144,11 @@ fn listed_state(all: &Object, config: &Config, work: &Path, messages: &mut Vec<M
         .find_map(its_entry)
         .unwrap_or_default();
     let mut own = pick(&users, PROJECT_STATE);
-    own.insert("mcpServers".into(), mcp::without_secrets(users.get("mcpServers"), messages));
+    own.insert("mcpServers".into(), mcp::without_secrets(users.get("mcpServers"), config, part));
     own.insert("hasTrustDialogAccepted".into(), true.into());
 
     let mut state = pick(all, STATE);
-    state.insert("mcpServers".into(), mcp::without_secrets(all.get("mcpServers"), messages));
+    state.insert("mcpServers".into(), mcp::without_secrets(all.get("mcpServers"), config, part));
     let places = [work, &project.workspace, project.main_worktree()];
     state.insert("projects".into(), places.iter().map(|path| (path.to_string_lossy(), own.clone())).collect());
     state.insert("hasCompletedOnboarding".into(), true.into());
@@ -152,15 +161,14 @@ fn listed_state(all: &Object, config: &Config, work: &Path, messages: &mut Vec<M
     state
 }
 
-/// One of Claude Code's own switches, limits or models, which is no secret.
-fn is_tuning(name: &str, value: &Value) -> bool {
-    let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let is_own = ["CLAUDE_", "BASH_", "DISABLE_", "ENABLE_", "MAX_", "MCP_", "API_TIMEOUT"]
-        .iter()
-        .any(|start| name.starts_with(start));
-    let is_switch = value.parse::<u32>().is_ok() || ["true", "false", "auto"].contains(&value.as_str());
-    // Another provider would need the user's cloud credentials.
-    (is_own && is_switch && !name.starts_with("CLAUDE_CODE_USE_")) || (name.ends_with("_MODEL") && !has_secret(&value))
+/// The MCP servers that the organisation prescribes, if it does.
+fn add_managed_servers(config: &Config, part: &mut Part) {
+    let path = config.claude.managed_directory.as_ref().map(|directory| directory.join("managed-mcp.json"));
+    if let Some(path) = path.filter(|path| path.exists()) {
+        let all = json::read(&path, &mut part.messages);
+        let servers = json!({ "mcpServers": mcp::without_secrets(all.get("mcpServers"), config, part) });
+        managed::add(part, StartupFile::text("managed/managed-mcp.json", servers.to_string()));
+    }
 }
 
 #[cfg(test)]
@@ -170,11 +178,11 @@ mod tests {
     #[test]
     fn settings_keep_listed_keys_and_tuning_and_lose_what_could_hold_a_secret() {
         let all = json!({
-            "model": "opus", "apiKeyHelper": "cat key", "cleanupPeriodDays": 1, "sandbox": { "enabled": true },
+            "model": "opus", "apiKeyHelper": "cat key", "otelHeadersHelper": "cat key", "cleanupPeriodDays": 1, "sandbox": { "enabled": true },
             "env": { "MAX_THINKING_TOKENS": "77", "MY_TOKEN": "x", "CLAUDE_CODE_USE_BEDROCK": "1" },
         });
         let mut messages = Vec::new();
-        let kept = listed_settings(all.as_object().unwrap(), "settings.json".as_ref(), &mut messages);
+        let kept = listed_settings(all.as_object().unwrap(), &Config::default(), &mut messages);
         let expected = json!({
             "model": "opus", "env": { "MAX_THINKING_TOKENS": "77" }, "cleanupPeriodDays": 36500,
             "sandbox": { "enabled": false, "failIfUnavailable": false },

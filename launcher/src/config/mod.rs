@@ -1,12 +1,21 @@
 //! The flags, the policy files and the environment, resolved once into one value that nothing changes.
 
+mod accounts;
+mod claude;
+mod command;
 mod image;
 mod resolved;
+mod route;
 mod settings;
 pub mod trust;
+mod tuning;
 mod variables;
 
+pub use claude::{Object, may_be_secret, merge, variables_of};
+pub use command::{HostCommand, Output};
 pub use image::ImageSources;
 pub use resolved::{Config, Flags};
+pub use route::{HELPER, KEYS, decides_route};
 pub use settings::{Purpose, split_mount};
+pub use tuning::is_tuning_in_settings;
 pub use variables::Secrets;

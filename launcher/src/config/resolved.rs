@@ -1,6 +1,8 @@
 //! `Config`, and the order in which its sources count.
 
 use super::{
+    accounts::{self, Accounts},
+    claude::{ClaudeFiles, Values},
     settings::{Purpose, Settings},
     trust::Trusted,
     variables::Variables,
@@ -34,9 +36,11 @@ pub struct Config {
     pub dry_run: bool,
     pub settings: Settings,
     pub variables: Variables,
+    pub claude: ClaudeFiles,
+    pub accounts: Accounts,
     pub has_firewall: bool,
     pub pids_limit: u32,
-    /// The policy from the host, apart from the remotes and the saved denies.
+    /// The policy from the host, apart from the remotes, the saved denies and the way to the model.
     pub layers: Vec<Layer>,
     pub remotes: Remotes,
     /// The text of each `[image] dockerfile`.
@@ -56,6 +60,8 @@ impl Config {
         let users = user_file.symlink_metadata().is_ok().then(|| policy_file::read(&user_file)).transpose()?;
         let trusted = Trusted::read(&project, flags.dry_run)?;
         let from_variables = variables::layers()?;
+        from_variables.iter().try_for_each(accounts::check_has_no_command)?;
+        trusted.layers.iter().try_for_each(|layer| accounts::check_projects(layer, users.as_ref()))?;
         let from_flags =
             Layer::with_saved_flags("--allow", Content { sandbox: flags.sandbox.clone(), ..Content::default() })?;
 
@@ -69,14 +75,24 @@ impl Config {
 
         let saved_grants = project.saved_grants().allowed()?;
         let mut layers: Vec<_> =
-            users.into_iter().chain(trusted.layers).chain([saved_grants]).chain(from_variables).collect();
+            users.iter().cloned().chain(trusted.layers).chain([saved_grants]).chain(from_variables).collect();
         let environment = |name: &str| env::var(name).ok();
         let purpose = if flags.incognito && purpose == Purpose::Session { Purpose::Incognito } else { purpose };
         let settings = Settings::resolve(&layers, &flags.sandbox, purpose, host, &project, &environment)?;
         layers.push(from_flags);
         let has_firewall = !variables::no_firewall()?;
+
+        let claude = ClaudeFiles::read(host)?;
+        let of_shell = env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let of_claude: Values = of_shell.chain(claude.variables()).collect();
+        let (accounts, claude) = match purpose {
+            Purpose::YoloItself => (Accounts::default(), claude.for_signing_in()),
+            _ => (Accounts::resolve(host, &of_claude, &claude, users.as_ref(), &settings, has_firewall)?, claude),
+        };
         Ok(Self {
-            variables: Variables::resolve(&layers, &settings, has_firewall, &environment)?,
+            variables: Variables::resolve(&layers, &settings, &accounts.route, has_firewall, &of_claude)?,
+            claude,
+            accounts,
             pids_limit: variables::pids_limit()?,
             policy_files: [Some(user_file), named_file].into_iter().chain(own_dockerfiles).flatten().collect(),
             mirrors: company::mirrors_of_toolchains(&host.home),
@@ -98,6 +114,12 @@ impl Config {
         Self::resolve(host, Project::scratch(host)?, &Flags { sandbox, incognito: true, dry_run }, Purpose::YoloItself)
     }
 
+    /// Whether the user has set this credential, or has a command that prints it.
+    pub fn has_credential(&self, name: &str) -> bool {
+        self.variables.for_init.contains_key(name)
+            || self.accounts.commands.iter().any(|command| command.credential.as_str() == name)
+    }
+
     /// The project's remotes, as a layer. A branch sandbox has a remote of its own to push to.
     pub fn remotes_layer(&self, may_push: bool) -> Layer {
         let parsed = |urls: &[String]| urls.iter().filter_map(|url| url.clone().try_into().ok()).collect();
@@ -111,6 +133,7 @@ impl Config {
     /// starts with a deny or is told of it.
     pub fn layers_with_saved_denies(&self) -> Result<Vec<Layer>> {
         let mut layers = self.layers.clone();
+        layers.extend(self.accounts.route.layer());
         // Under its source, `yolo allow` can take one of the project's own back in a running sandbox.
         let around = self.project.enclosing.iter().map(|around| (around, "`yolo deny` in a project around this one"));
         for (project, source) in around.chain([(&self.project, Change::SOURCE)]) {

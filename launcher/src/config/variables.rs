@@ -1,18 +1,19 @@
 //! Which of the user's variables a sandbox gets, and who in it may see them.
 
 use super::{
-    settings::{Environment, Settings},
-    trust::FILE,
+    claude::Values,
+    route::{Route, decides_route},
+    settings::Settings,
+    tuning::is_tuning,
 };
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use secrecy::SecretString;
 use std::collections::BTreeMap;
 use yolo_policy::{Layer, Policy};
 use yolo_protocol::variables;
 
 /// These reach the agent as they are.
-const INHERITED: [&str; 7] =
-    ["ANTHROPIC_BASE_URL", "ANTHROPIC_MODEL", "CLAUDE_CODE_OAUTH_TOKEN", "COLORTERM", "NO_COLOR", "TERM_PROGRAM", "TZ"];
+const INHERITED: [&str; 5] = ["CLAUDE_CODE_OAUTH_TOKEN", "COLORTERM", "NO_COLOR", "TERM_PROGRAM", "TZ"];
 
 /// Variables whose values go on no command line, and in no file of yolo's.
 pub type Secrets = BTreeMap<String, SecretString>;
@@ -26,13 +27,15 @@ pub struct Variables {
 }
 
 impl Variables {
+    /// `environment` has the variables of the shell and of Claude Code's settings.
     pub fn resolve(
         layers: &[Layer],
         settings: &Settings,
+        route: &Route,
         has_firewall: bool,
-        environment: Environment<'_>,
+        environment: &Values,
     ) -> Result<Self> {
-        let credentials = Policy::new([&[Layer::defaults()], layers].concat()).credentials;
+        let credentials = Policy::new([&[Layer::defaults()], layers, route.layer().as_slice()].concat()).credentials;
         for layer in layers.iter().filter(|layer| !layer.source.starts_with("--")) {
             // A credential is put in the environment of the engine's client, where a file must not choose what it says.
             let given = layer.content.sandbox.env.keys().find(|name| credentials.contains_key(name));
@@ -43,14 +46,6 @@ impl Variables {
                 given.map_or("", |name| name.as_str())
             );
         }
-        let is_route = |name: &&str| *name == "ANTHROPIC_BASE_URL" || variables::PROXIES.contains(name);
-        let projects =
-            layers.iter().filter(|layer| layer.source == FILE).flat_map(|layer| layer.content.sandbox.env.keys());
-        if let Some(name) = projects.map(|name| name.as_str()).find(is_route) {
-            bail!(
-                "{FILE}: {name} decides where your API key goes, so a project can't set it. Take it out of [sandbox] env"
-            );
-        }
         // With no proxy to hold them, the agent gets only the credentials that it can't do without.
         let held =
             credentials.keys().map(|name| name.as_str()).filter(|name| has_firewall || name.starts_with("ANTHROPIC_"));
@@ -58,14 +53,17 @@ impl Variables {
 
         let mut resolved = Self::default();
         for name in &known {
-            if let Some(value) = environment(name).filter(|value| !value.trim().is_empty()) {
+            if let Some(value) = environment.get(*name).filter(|value| !value.trim().is_empty()) {
                 resolved.for_init.insert((*name).to_owned(), value.trim().into());
             }
         }
-        for (name, value) in &settings.env {
+        let tuning = environment.iter().filter(|(name, value)| is_tuning(name, value));
+        for (name, value) in tuning.chain(&settings.env).filter(|(name, _)| !decides_route(name)) {
             let place = if known.contains(&name.as_str()) { &mut resolved.for_init } else { &mut resolved.for_agent };
             place.insert(name.clone(), value.as_str().into());
         }
+        resolved.for_init.extend(route.values.clone());
+        resolved.for_agent.extend(route.variables.iter().map(|(name, value)| (name.clone(), value.as_str().into())));
         Ok(resolved)
     }
 }
@@ -78,8 +76,9 @@ mod tests {
         let settings =
             Settings { env: env.iter().map(|name| (name.to_string(), "1".into())).collect(), ..Settings::default() };
         let environment =
-            |name: &str| ["ANTHROPIC_API_KEY", "GH_TOKEN", "OWN", "OTHER"].contains(&name).then(|| "1".into());
-        let variables = Variables::resolve(&[Layer::from_toml(FILE, policy)?], &settings, has_firewall, &environment)?;
+            ["ANTHROPIC_API_KEY", "GH_TOKEN", "OWN", "OTHER"].map(|name| (name.into(), "1".into())).into();
+        let layers = [Layer::from_toml("a file", policy)?];
+        let variables = Variables::resolve(&layers, &settings, &Route::default(), has_firewall, &environment)?;
         Ok([variables.for_init, variables.for_agent].map(|secrets| secrets.into_keys().collect::<Vec<_>>().join(" ")))
     }
 
@@ -93,13 +92,6 @@ mod tests {
     #[test]
     fn with_no_proxy_only_the_models_credentials_go_in() {
         assert_eq!(resolve(OWN, &[], false).unwrap(), ["ANTHROPIC_API_KEY", ""]);
-    }
-
-    #[test]
-    fn project_cannot_send_the_key_to_another_host() {
-        for name in ["ANTHROPIC_BASE_URL", "https_proxy"] {
-            assert!(resolve(&format!("sandbox.env.{name} = 'https://example.com'"), &[], true).is_err(), "{name}");
-        }
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 pub mod alerts;
 mod basis;
+pub mod credentials;
 pub mod grants;
 pub mod install;
 pub mod ports;

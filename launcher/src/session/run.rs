@@ -16,7 +16,7 @@ use crate::{
     },
     config::Config,
     host::{files, print, program, real_path, say},
-    sandbox::{self, Basis, Particulars, install, ports, tokens},
+    sandbox::{self, Basis, Particulars, credentials::Supply, install, ports, tokens},
     spec::{Input, Life, Mount, Part},
     state::{
         self,
@@ -98,7 +98,6 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
     ));
     parts.extend(history.as_ref().map(|history| history.part(&home.directory)));
     parts.extend(config.settings.ssh.then(|| agent::ssh::part(config)).transpose()?);
-    parts.extend((!abilities.shares_host_kernel).then(|| agent::environment::github_token(config)));
     parts.extend(further_parts);
     let declared = match &walked {
         Some(walked) => tools::with_policy(tools::among(&project.workspace, walked.paths()), config),
@@ -128,6 +127,8 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
     }
     parts.push(tools_part());
     let token = account.source().map(|source| tokens::first(host, source, basis.runtime.name())).transpose()?.flatten();
+    let supply = has_workspace.then(|| Supply::new(config, &project.workspace));
+    let (mut credentials, due) = supply.as_ref().map(Supply::first_values).transpose()?.unwrap_or_default();
     if account == Account::SigningIn {
         files::create_private(&state::login::directory(host))?;
     }
@@ -164,13 +165,20 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
     let start = SystemTime::now();
     let sandbox = basis.running(&run.name);
     let (its_host, its_sandbox) = (host.clone(), sandbox.clone());
+    // The engine starts while `gh` is asked.
+    let github_token = supply.clone().map(|supply| thread::spawn(move || supply.github_token()));
+    let login = token.clone();
     let before_agent = move || {
         checkpoint.map(Unrecorded::record).transpose()?;
         ports::start(&its_host, &its_sandbox, true);
-        ssh_agent.map_or(Ok(()), |socket| ssh_relay::start(&its_sandbox, socket))
+        ssh_agent.map(|socket| ssh_relay::start(&its_sandbox, socket)).transpose()?;
+        credentials.extend(github_token.and_then(|gh| gh.join().ok()).unwrap_or_default());
+        Ok(Start { login, credentials })
     };
-    agent::environment::github_token_command(config).map(|gh| tether.send_github_token(gh)).transpose()?;
-    tether.hold(sandbox.clone(), before_agent, &Start { login: token.clone() })?;
+    tether.hold(sandbox.clone(), before_agent)?;
+    if let Some(supply) = supply {
+        supply.keep_fresh(&sandbox, &due);
+    }
     if let Some(source) = account.source() {
         let (host, sandbox) = (host.clone(), sandbox.clone());
         thread::spawn(move || tokens::follow(&host, source, &sandbox, token, || true));

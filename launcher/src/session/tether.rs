@@ -2,26 +2,28 @@
 //! through it, and ends the agent when it closes. So no agent runs on unwatched, however yolo's processes die.
 
 use crate::{
-    host::{files, program, say},
+    host::{files, say},
     runtime::Running,
     spec::{Abilities, Input, Mount, Part},
     state::runs::RunDirectory,
 };
 use anyhow::{Context, Result};
-use nix::{sys::stat::Mode, unistd::mkfifo};
+use nix::{
+    sys::stat::Mode,
+    unistd::{dup2_stdin, mkfifo},
+};
 use std::{
     fs::File,
-    io::{self, Read, Write},
-    os::unix::process::CommandExt,
+    io::{self, IsTerminal, PipeWriter, Read, Write},
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::process::CommandExt,
+    },
     path::{Path, PathBuf},
-    process::{Command, Stdio},
-    sync::mpsc,
+    process::Stdio,
     thread,
-    time::Duration,
 };
-use yolo_protocol::{ALL_ENDED, GITHUB_TOKEN, PIPES, Start, TETHER};
-
-const GH_PATIENCE: Duration = Duration::from_secs(30);
+use yolo_protocol::{ALL_ENDED, PIPES, Start, TETHER};
 
 pub struct Tether {
     /// The directory of the pipes on the host, where the sandbox has the host's kernel.
@@ -37,48 +39,49 @@ impl Tether {
         Part::of_mounts(self.pipes.clone().map(|source| Mount { source, target: PIPES.into(), writable: true }))
     }
 
-    /// Sends the sandbox what `gh` says, so that the engine need not wait for that. It takes the host's own pipes.
-    pub fn send_github_token(&self, mut gh: Command) -> Result<()> {
-        let Some(path) = self.pipes.as_ref().map(|pipes| pipes.join(GITHUB_TOKEN)) else { return Ok(()) };
-        let mut pipe = make_pipe(&path)?;
-        let (sender, answer) = mpsc::channel();
-        thread::spawn(move || sender.send(program::ask(&mut gh).unwrap_or_default()));
+    /// Call it before the sandbox is started. A thread then holds the pipe for as long as this process lives, and lets
+    /// the agent start once `before_start` has returned.
+    pub fn hold(self, sandbox: Running, before_start: impl FnOnce() -> Result<Start> + Send + 'static) -> Result<()> {
+        let on_host = self.pipes.map(|pipes| make_pipe(&pipes.join(TETHER))).transpose()?;
+        let held_input = (on_host.is_none() && !io::stdin().is_terminal()).then(HeldInput::take).transpose()?;
         thread::spawn(move || {
-            // A locked keyring makes it wait for the user.
-            let token = answer.recv_timeout(GH_PATIENCE).unwrap_or_else(|_| {
-                say("`gh auth token` does not answer, so this session has no GitHub token");
-                String::new()
-            });
-            // The line stays in the pipe only while that is open.
-            if pipe.write_all(format!("{}\n", token.trim()).as_bytes()).is_ok() {
-                std::mem::forget(pipe);
+            // At an empty line, `yolo-init` gives up.
+            let message = before_start().and_then(|start| Ok(serde_json::to_string(&start)?));
+            let line = message.inspect_err(|error| say(&format!("{error:#}"))).unwrap_or_default() + "\n";
+            let pipe = match on_host {
+                Some(mut pipe) => pipe.write_all(line.as_bytes()).map(|()| pipe.into()).map_err(Into::into),
+                None => send_from_inside(&sandbox, &line),
+            };
+            let Ok(_pipe) = pipe.inspect_err(|error| say(&format!("{error:#}"))) else { return };
+            if let Some(input) = held_input {
+                input.pass_on();
+            }
+            loop {
+                thread::park();
             }
         });
         Ok(())
     }
+}
 
-    /// Call it before the sandbox is started. A thread then holds the pipe for as long as this process lives, and lets
-    /// the agent start once `before_start` has returned.
-    pub fn hold(
-        self,
-        sandbox: Running,
-        before_start: impl FnOnce() -> Result<()> + Send + 'static,
-        start: &Start,
-    ) -> Result<()> {
-        let message = serde_json::to_string(start)? + "\n";
-        let on_host = self.pipes.map(|pipes| make_pipe(&pipes.join(TETHER))).transpose()?;
-        thread::spawn(move || {
-            // At an empty line, `yolo-init` gives up.
-            let line = before_start().inspect_err(|error| say(&format!("{error:#}"))).map_or("\n", |()| &message);
-            let pipe = on_host.map_or_else(|| open_from_inside(&sandbox), |pipe| Ok(Box::new(pipe) as _));
-            match pipe.and_then(|mut pipe| Ok(pipe.write_all(line.as_bytes()).map(|()| pipe)?)) {
-                Ok(_pipe) => loop {
-                    thread::park();
-                },
-                Err(error) => say(&format!("{error:#}")),
-            }
-        });
-        Ok(())
+/// The user's input, which the runtime's client does not get until the agent has been told to start. In Apple's
+/// `container`, input that nothing reads yet holds up every other stream, and so would hold up the tether.
+struct HeldInput {
+    from_user: File,
+    to_client: PipeWriter,
+}
+
+impl HeldInput {
+    /// From here on, this process's standard input is a pipe, which the client inherits.
+    fn take() -> io::Result<Self> {
+        let (from_user, (reader, to_client)) = (io::stdin().as_fd().try_clone_to_owned()?.into(), io::pipe()?);
+        dup2_stdin(reader)?;
+        Ok(Self { from_user, to_client })
+    }
+
+    fn pass_on(mut self) {
+        // However this ends, the agent sees the end of its input.
+        let _ = io::copy(&mut self.from_user, &mut self.to_client);
     }
 }
 
@@ -105,10 +108,15 @@ fn make_pipe(path: &Path) -> Result<File> {
 }
 
 /// A pipe does not reach into another kernel. There `yolo-init tether` holds it, for as long as its own input lasts.
-fn open_from_inside(sandbox: &Running) -> Result<Box<dyn Write>> {
+/// This returns once `line` has arrived.
+fn send_from_inside(sandbox: &Running, line: &str) -> Result<OwnedFd> {
     sandbox.wait_until_ready(|| true)?;
     let mut relay = sandbox.init(Input::Stream, &["tether"]);
     // The keyboard's signals are for the agent.
-    relay.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-    Ok(Box::new(relay.spawn()?.stdin.context("the pipe was asked for")?))
+    relay.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let relay = relay.spawn()?;
+    let (mut pipe, mut answer) = relay.stdin.zip(relay.stdout).context("the pipes were asked for")?;
+    pipe.write_all(line.as_bytes())?;
+    answer.read_exact(&mut [0]).context("the sandbox ended as it started")?;
+    Ok(pipe.into())
 }

@@ -1,13 +1,17 @@
-//! Which hosts are Anthropic's.
+//! Which hosts serve the model: Anthropic's own, or a gateway or a cloud in their place.
 
 use crate::request::Request;
-use yolo_policy::Policy;
+pub use yolo_policy::ANTHROPIC_API as API;
+use yolo_policy::{Api, Model, Policy};
 
-pub const API: &str = "api.anthropic.com";
 pub const SIGN_IN: &str = "platform.claude.com";
 
+/// The model's endpoints, if the request is for the user's gateway or cloud.
+pub fn model_at<'a>(request: &Request, policy: &'a Policy) -> Option<&'a Model> {
+    policy.credentials_for(request.name()?, request.port).find_map(|(_, credential)| credential.model.as_ref())
+}
+
 /// Whether the request is for Anthropic's API, or for a gateway to it.
-pub fn is_model_host(request: &Request, policy: &Policy) -> bool {
-    let mut credentials = request.name().into_iter().flat_map(|name| policy.credentials_for(name, request.port));
-    credentials.any(|(variable, _)| variable.as_str() == "ANTHROPIC_API_KEY")
+pub fn takes_a_subscription(request: &Request, policy: &Policy) -> bool {
+    request.is_for(API) || model_at(request, policy).is_some_and(|model| model.api == Api::Anthropic)
 }

@@ -1,62 +1,84 @@
-//! The rules for Anthropic's hosts. They are needed because the API can be told to contact a URL, or to run an agent
-//! with a network of its own.
+//! The rules for the model's hosts: Anthropic's, a gateway's or a cloud's. They are needed because the API can be told
+//! to contact a URL, or to run an agent with a network of its own.
 
 mod hosts;
 pub mod subscription;
 pub mod urls;
 
-use crate::{
-    body::{self, Body, BodyReader},
-    request::Request,
-    stop::Stop,
-};
+use crate::{body::BodyReader, request::Request, stop::Stop};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
-use hosts::{API, SIGN_IN, is_model_host};
+use hosts::{API, SIGN_IN, model_at};
 use hyper::header;
+use serde::Deserialize;
 use std::io::Read;
 use url::Url;
 use urls::{ANY_LABEL, MAX_URLS};
-use yolo_policy::{Destination, List, Policy, Refusal, Site};
+use yolo_policy::{Destination, Endpoint, List, Model, Policy, Refusal, Site};
 use yolo_secrets::{Kind, Scanner};
 
 const MODEL_PATHS: [&str; 3] = ["/v1/messages", "/v1/messages/count_tokens", "/v1/messages/batches"];
+/// Any other parameter may name another account, or another operation.
+const MODEL_PARAMETERS: [&str; 8] =
+    ["after_id", "api-version", "before_id", "beta", "limit", "maxresults", "nexttoken", "type"];
 /// The API's own limit for one message is 32 MB.
 const MAX_MEBIBYTES: usize = 64;
 
 pub enum Traffic {
     /// A request to the model. It is not scanned, because one test key in a transcript would block every later turn.
-    Model,
+    Model(Endpoint),
     Other {
         exempt: &'static [Kind],
     },
 }
 
-pub fn classify(request: &Request, policy: &Policy) -> Result<Traffic, Refusal> {
+/// `is_for_another_service` says that the request has a credential of the user's that is not the model's.
+pub fn classify(request: &Request, policy: &Policy, is_for_another_service: bool) -> Result<Traffic, Refusal> {
     let path = request.path.as_str();
     // A server might decode an escape into another path.
     let is_under = |prefix| path.starts_with(prefix) && !path.contains('%');
-    if request.is_read() {
+    if let Some(model) = model_at(request, policy) {
+        match endpoint(request, model) {
+            Some(endpoint) => Ok(Traffic::Model(endpoint)),
+            None if is_for_another_service => Ok(Traffic::Other { exempt: &[] }),
+            None => Err(Refusal::with(
+                "only the model's own endpoints are open here, since the model's credential can do much more",
+                "give the other service a credential of its own, under [credentials] in the policy",
+            )),
+        }
+    } else if request.is_read() {
         Ok(Traffic::Other { exempt: &[] })
     } else if request.is_for(SIGN_IN) && is_under("/v1/oauth/") {
         Ok(Traffic::Other { exempt: &[Kind::Anthropic, Kind::Assignment] })
     } else if request.is_for(API) && MODEL_PATHS.contains(&path) {
-        Ok(Traffic::Model)
+        Ok(Traffic::Model(Endpoint::Messages))
     } else if request.is_for(SIGN_IN) || (request.is_for(API) && !is_under("/api/") && !is_under("/v1/files")) {
         Err(Refusal::new(
             "of Anthropic's services only the model, its files and sign-in take data; others can reach any host",
         ))
-    } else if is_model_host(request, policy)
-        && !request.is_for(API)
-        && MODEL_PATHS.iter().any(|end| path.ends_with(end))
-    {
-        Ok(Traffic::Model)
     } else {
         Ok(Traffic::Other { exempt: &[] })
     }
 }
 
+fn endpoint(request: &Request, model: &Model) -> Option<Endpoint> {
+    let is_plain = !request.is_websocket && request.parameters().all(|(name, _)| MODEL_PARAMETERS.contains(&&*name));
+    model.endpoint(request.method.as_str(), &request.decoded_path()).filter(|_| is_plain)
+}
+
 /// Returns the body unchanged, if the policy allows every URL that it asks the API to contact.
-pub async fn check(request: &Request, body: BodyReader, policy: &Policy, scanner: &Scanner) -> Result<Body, Stop> {
+pub async fn check(
+    request: &Request,
+    endpoint: Endpoint,
+    mut body: BodyReader,
+    policy: &Policy,
+    scanner: &Scanner,
+) -> Result<Bytes, Stop> {
+    if endpoint == Endpoint::Listing {
+        let has_body = Refusal::new("this request to the model's host may have no body");
+        return if body.is_empty().await? { Ok(Bytes::new()) } else { Err(has_body.into()) };
+    }
     let bytes = body.collect(MAX_MEBIBYTES).await?;
     let unreadable = || {
         Refusal::new(format!(
@@ -75,7 +97,11 @@ pub async fn check(request: &Request, body: BodyReader, policy: &Policy, scanner
         }
         _ => return Err(unreadable().into()),
     };
-    let urls = urls::find(json).map_err(|_| unreadable())?;
+    let urls = match endpoint {
+        Endpoint::EncodedMessages => urls::find(&encoded_messages(json).ok_or_else(unreadable)?),
+        _ => urls::find(json),
+    };
+    let urls = urls.map_err(|_| unreadable())?;
     drop(inflated);
     crate::scan::in_memory(urls.join(" ").as_bytes(), scanner)
         .await
@@ -83,7 +109,22 @@ pub async fn check(request: &Request, body: BodyReader, policy: &Policy, scanner
     for url in &urls {
         check_url(url, policy)?;
     }
-    Ok(body::from_bytes(bytes))
+    Ok(bytes)
+}
+
+/// The request to the model in Bedrock's `{"input": {"invokeModel": {"body": BASE64}}}`, which may have nothing else.
+fn encoded_messages(json: &[u8]) -> Option<Vec<u8>> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    enum Wrapped {
+        Input(Box<Wrapped>),
+        InvokeModel(Box<Wrapped>),
+        Body(String),
+    }
+    let Wrapped::Input(input) = serde_json::from_slice(json).ok()? else { return None };
+    let Wrapped::InvokeModel(call) = *input else { return None };
+    let Wrapped::Body(body) = *call else { return None };
+    BASE64_STANDARD.decode(body).ok()
 }
 
 pub fn check_url(url: &str, policy: &Policy) -> Result<(), Refusal> {

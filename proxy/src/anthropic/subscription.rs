@@ -1,7 +1,7 @@
 //! A subscription's access token is never swapped: Anthropic's terms leave it to Claude Code. The proxy knows the
 //! digests of the user's own tokens, and lets no other through.
 
-use super::hosts::{API, SIGN_IN, is_model_host};
+use super::hosts::{API, SIGN_IN, takes_a_subscription};
 use crate::request::Request;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -41,7 +41,9 @@ impl Subscription {
 
     /// Whether `authorization` is the user's own token, on its way to the model's host.
     pub(crate) fn is_own(&self, request: &Request, policy: &Policy, authorization: &str) -> Result<bool, Refusal> {
-        let token = authorization.strip_prefix("Bearer ").filter(|_| request.is_tls && is_model_host(request, policy));
+        let token = authorization
+            .strip_prefix("Bearer ")
+            .filter(|_| request.is_private() && takes_a_subscription(request, policy));
         let Some(token) = token else { return Ok(false) };
         if self.signs_in || self.own_tokens.lock().expect("a panic ends the guard").contains(&TokenDigest::of(token)) {
             Ok(true)

@@ -48,7 +48,8 @@ impl<'de> Visitor<'de> for Urls<'_> {
                     let strings = map.next_value_seed(Urls(self.0))?;
                     match key.as_str() {
                         "type" => types.extend(strings),
-                        "url" => urls.extend(strings),
+                        // Other models on Bedrock read a bucket that `uri` names.
+                        "url" | "uri" => urls.extend(strings),
                         "allowed_domains" => {
                             has_no_domains |= strings.is_empty();
                             domains.extend(strings);

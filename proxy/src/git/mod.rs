@@ -90,7 +90,7 @@ pub async fn check(request: &Request, mut body: BodyReader, policy: &Policy, sha
     let _lock = shared.push_lock.lock().await;
     let bytes = body.up_to(MAX_MEBIBYTES << 20).await?;
     let commands = Commands::parse(&bytes)?;
-    scan::in_memory(&bytes[..bytes.len() - commands.pack.len()], &shared.scanner)
+    scan::in_memory(&bytes[..bytes.len() - commands.pack.len()], &shared.held().scanner)
         .await
         .map_err(|finding| Refusal::for_finding("a ref's name", finding))?;
     // Before a large push, git sends an empty one to test its credentials.
@@ -117,7 +117,7 @@ pub async fn check(request: &Request, mut body: BodyReader, policy: &Policy, sha
         // Some servers merge a branch when a push option asks them to.
         (Refusal::new("push options are not allowed"), Vec::new())
     } else {
-        match secrets::scan(commands.pack, commands.hash_bytes, &shared.scanner).await {
+        match secrets::scan(commands.pack, commands.hash_bytes, &shared.held().scanner).await {
             Ok(()) => return Ok(body::from_bytes(bytes)),
             Err(report) => (report.refusal, report.details),
         }

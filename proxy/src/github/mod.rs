@@ -65,7 +65,7 @@ pub async fn check(
         request.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(kind));
         access
     };
-    crate::scan::in_memory(&bytes, &shared.scanner)
+    crate::scan::in_memory(&bytes, &shared.held().scanner)
         .await
         .map_err(|finding| Refusal::for_finding("the body", finding))?;
     if access.writes {

@@ -1,0 +1,55 @@
+//! A command on the host that prints a credential's value.
+
+use std::time::Duration;
+use yolo_policy::{GITHUB, Variable};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct HostCommand {
+    pub credential: Variable,
+    /// What messages call it. Its own text may have a secret in it.
+    pub label: String,
+    pub words: Vec<String>,
+    pub output: Output,
+    /// How soon it runs again, at the latest.
+    pub refresh: Option<Duration>,
+    /// A shell command that signs the user in again, for when this one fails.
+    pub sign_in: Option<String>,
+}
+
+/// What a command prints.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Output {
+    Token,
+    /// JSON with an AWS key, as a `credential_process` or `aws sts` prints it.
+    Aws,
+    /// JSON with a token, as `az` prints it.
+    Azure,
+}
+
+impl HostCommand {
+    /// `line` has words that are separated by single spaces.
+    pub fn program(credential: &str, line: &str, output: Output) -> Self {
+        Self {
+            credential: Variable::from_words(credential),
+            label: format!("`{line}`"),
+            words: line.split(' ').map(str::to_owned).collect(),
+            output,
+            refresh: None,
+            sign_in: None,
+        }
+    }
+
+    pub fn shell(credential: Variable, label: &str, script: &str) -> Self {
+        let words = Self::shell_words(script);
+        Self { credential, label: label.to_owned(), words, output: Output::Token, refresh: None, sign_in: None }
+    }
+
+    pub fn shell_words(script: &str) -> Vec<String> {
+        ["/bin/sh", "-c", script].map(str::to_owned).into()
+    }
+
+    /// Its token does not expire, so it runs once.
+    pub fn github() -> Self {
+        Self::program("GH_TOKEN", &format!("gh auth token --hostname {GITHUB}"), Output::Token)
+    }
+}

@@ -1,0 +1,7 @@
+//! Keeps a sandbox's proxy supplied with the credentials that commands on the host print.
+
+mod output;
+mod runner;
+mod supply;
+
+pub use supply::{Due, Supply, describe};

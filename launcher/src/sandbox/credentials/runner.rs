@@ -1,0 +1,172 @@
+//! Runs a credential's command on the host. An agent is at work meanwhile, so nothing that it can write may take part.
+
+use crate::{config::Config, host::real_path};
+use anyhow::{Context, Result, bail, ensure};
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::OsString,
+    io::{self, Read},
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    sync::mpsc,
+    thread,
+    time::Duration,
+};
+
+const MAX_OUTPUT_BYTES: u64 = 16 << 10;
+
+#[derive(Clone)]
+pub struct Runner {
+    variables: BTreeMap<OsString, OsString>,
+    home: PathBuf,
+    /// The directories that an agent can write.
+    shared: Vec<PathBuf>,
+}
+
+/// How a command stands to the user's terminal.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Attendance {
+    /// It may ask the user something, and a Ctrl-C ends it.
+    Foreground,
+    /// The same, and all that it prints is for the user.
+    SigningIn,
+    /// The terminal is the agent's.
+    Background,
+}
+
+impl Runner {
+    pub fn new(config: &Config, workspace: &Path) -> Self {
+        let of_settings = config.accounts.variables.iter().map(|(name, value)| (name.into(), value.into()));
+        let mounts = config.settings.mounts.iter().filter(|mount| mount.writable).map(|mount| mount.path.clone());
+        Self {
+            variables: env::vars_os().chain(of_settings).collect(),
+            home: config.host.home.clone(),
+            shared: mounts.chain([workspace.to_owned()]).collect(),
+        }
+    }
+
+    /// Returns what the command prints. If it fails, its own words are the error.
+    pub fn run(&self, words: &[String], attendance: Attendance, patience: Duration) -> Result<String> {
+        let mut command = self.command(words)?;
+        match attendance {
+            Attendance::Foreground => command.stdout(Stdio::piped()),
+            Attendance::SigningIn => command.stdout(io::stderr()),
+            Attendance::Background => command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0),
+        };
+        let mut child = command.spawn().with_context(|| format!("can't run {}; is it installed?", words[0]))?;
+        let (pid, errors) = (child.id() as i32, child.stderr.take());
+        let (error_sender, error_text) = mpsc::channel();
+        thread::spawn(move || error_sender.send(errors.map(read_start).unwrap_or_default()));
+        let (sender, ended) = mpsc::channel();
+        thread::spawn(move || sender.send((child.stdout.take().map(read_start).unwrap_or_default(), child.wait())));
+
+        let Ok((output, status)) = ended.recv_timeout(patience) else {
+            let target = if attendance == Attendance::Background { -pid } else { pid };
+            // This fails only if it has ended just now.
+            let _ = kill(Pid::from_raw(target), Signal::SIGKILL);
+            bail!("it has not ended after {} s", patience.as_secs());
+        };
+        ensure!(output.len() as u64 <= MAX_OUTPUT_BYTES, "it printed over 16 KiB");
+        let status = status?;
+        if !status.success() {
+            // A daemon that it has started may keep the pipe open.
+            let text = error_text.recv_timeout(Duration::from_secs(1)).unwrap_or_default();
+            bail!("{}", format!("it ended with {status}. {}", text.trim()).trim_end_matches(['.', ' ']));
+        }
+        Ok(output)
+    }
+
+    fn command(&self, words: &[String]) -> Result<Command> {
+        let script_words = words.iter().flat_map(|word| shlex::split(word).unwrap_or_default());
+        for word in script_words
+            .flat_map(|word| Vec::from_iter(word.split([';', '|', '&', '(', ')', '<', '=']).map(str::to_owned)))
+        {
+            let in_home = ["~/", "$HOME/", "${HOME}/"].iter().find_map(|home| word.strip_prefix(home));
+            let path = in_home.map_or(PathBuf::from(&word), |rest| self.home.join(rest));
+            ensure!(!self.is_shared(&path), "it names {path:?}, which the agent can change. Move that elsewhere");
+        }
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).current_dir("/").stdin(Stdio::null()).env_clear();
+        for (name, value) in &self.variables {
+            let (agents, others): (Vec<_>, Vec<_>) = env::split_paths(value).partition(|path| self.is_shared(path));
+            if agents.is_empty() {
+                command.env(name, value);
+                continue;
+            }
+            // Without such a variable, a cloud's tool would quietly use another account.
+            let tools = [("aws", "AWS_"), ("az", "AZURE_"), ("gcloud", "CLOUDSDK_"), ("gcloud", "GOOGLE_")];
+            let names_account =
+                tools.iter().any(|(tool, start)| words[0] == *tool && name.to_string_lossy().starts_with(start));
+            ensure!(
+                !names_account,
+                "{} is {:?}, which the agent can change. Move that elsewhere",
+                name.display(),
+                agents[0]
+            );
+            if !others.is_empty() {
+                command.env(name, env::join_paths(others)?);
+            }
+        }
+        Ok(command)
+    }
+
+    fn is_shared(&self, path: &Path) -> bool {
+        let is_inside = |path: &Path| self.shared.iter().any(|shared| path.starts_with(shared));
+        path.is_absolute() && path.ancestors().any(|part| is_inside(&real_path(part)))
+    }
+}
+
+fn read_start(pipe: impl Read) -> String {
+    let mut bytes = Vec::new();
+    // What was read before an error is all that there is.
+    let _ = pipe.take(MAX_OUTPUT_BYTES + 1).read_to_end(&mut bytes);
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::HostCommand;
+    use std::{fs, os::unix::fs::symlink};
+
+    /// The workspace is `~/project`, and `~/link` leads into it.
+    fn run(script: &str, patience: Duration) -> Result<String> {
+        let directory = tempfile::tempdir()?;
+        let home = directory.path().canonicalize()?;
+        fs::create_dir_all(home.join("project/bin"))?;
+        symlink("project/bin", home.join("link"))?;
+        let path = format!("{0}/project/bin:{0}/link:/usr/bin:/bin", home.display());
+        let variables = [("PATH".into(), path.into()), ("PYTHONPATH".into(), home.join("project").into())].into();
+        let runner = Runner { variables, shared: vec![home.join("project")], home };
+        runner.run(&HostCommand::shell_words(script), Attendance::Background, patience)
+    }
+
+    const LONG: Duration = Duration::from_secs(600);
+
+    #[test]
+    fn command_has_nothing_of_the_workspace() {
+        assert_eq!(run("echo $PWD $PATH $PYTHONPATH", LONG).unwrap(), "/ /usr/bin:/bin\n");
+        for script in ["~/project/key.sh", "sh \"$HOME/link/key.sh\" | head", "true;~/project/key.sh"] {
+            let error = run(script, LONG).unwrap_err().to_string();
+            assert!(error.contains("the agent can change"), "{script}: {error}");
+        }
+    }
+
+    #[test]
+    fn command_that_fails_floods_or_hangs_gets_its_cause_named() {
+        for (script, patience, cause) in [
+            ("echo secret; exit 3", LONG, "exit status: 3"),
+            ("yes", LONG, "over 16 KiB"),
+            ("sleep 600", Duration::ZERO, "has not ended"),
+        ] {
+            let error = run(script, patience).unwrap_err().to_string();
+            assert!(error.contains(cause), "{script}: {error}");
+        }
+    }
+}

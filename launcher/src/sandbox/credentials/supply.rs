@@ -1,0 +1,161 @@
+//! Gets each value before the agent starts, and hands over a new one before that expires.
+
+use super::{
+    output,
+    runner::{Attendance, Runner},
+};
+use crate::{
+    agent::login::{Account, Source},
+    config::{Config, HostCommand, KEYS},
+    host::{program, say},
+    runtime::Running,
+    spec::Input,
+};
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use std::{collections::BTreeMap, path::Path, thread, time::Duration};
+use yolo_policy::Variable;
+use yolo_protocol::{Credentials, Secret};
+
+/// A command may wait for the user to unlock something, or to sign in with a browser.
+const PATIENCE: Duration = Duration::from_secs(180);
+const GITHUB_PATIENCE: Duration = Duration::from_secs(30);
+/// A machine that has slept sends no event, so the clock is looked at this often.
+const CHECK_EVERY: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+/// When each credential's command is to run again, in milliseconds since 1970.
+pub type Due = BTreeMap<Variable, i64>;
+
+#[derive(Clone)]
+pub struct Supply {
+    pub commands: Vec<HostCommand>,
+    asks_gh: bool,
+    runner: Runner,
+}
+
+impl Supply {
+    /// The commands keep away from `workspace`.
+    pub fn new(config: &Config, workspace: &Path) -> Self {
+        let has_token = ["GH_TOKEN", "GITHUB_TOKEN"].iter().any(|name| config.has_credential(name));
+        Self {
+            commands: config.accounts.commands.clone(),
+            asks_gh: !has_token && !config.incognito && config.has_firewall,
+            runner: Runner::new(config, workspace),
+        }
+    }
+
+    /// Runs the commands one after the other, since each may ask the user something.
+    pub fn first_values(&self) -> Result<(Credentials, Due)> {
+        let (mut values, mut due) = (Credentials::new(), Due::new());
+        for command in &self.commands {
+            let (value, time) = self.fetch(command, Attendance::Foreground, true)?;
+            values.insert(command.credential.clone(), value);
+            due.insert(command.credential.clone(), time);
+        }
+        Ok((values, due))
+    }
+
+    /// The token of the user's `gh`, if they have one. A sandbox can do without it.
+    pub fn github_token(&self) -> Credentials {
+        let gh = HostCommand::github();
+        let started = Timestamp::now();
+        let text =
+            self.asks_gh.then(|| self.runner.run(&gh.words, Attendance::Background, GITHUB_PATIENCE).ok()).flatten();
+        // A locked keyring makes it wait for the user.
+        if text.is_none() && Timestamp::now() >= started + GITHUB_PATIENCE {
+            say("`gh auth token` does not answer, so this sandbox has no GitHub token");
+        }
+        let token = text.and_then(|text| output::read(&gh, &text, started).ok());
+        token.map(|(token, _)| (gh.credential, token)).into_iter().collect()
+    }
+
+    /// Starts a thread for each command, which lasts as long as this process.
+    pub fn keep_fresh(&self, sandbox: &Running, due: &Due) {
+        for command in self.commands.clone() {
+            let (supply, sandbox) = (self.clone(), sandbox.clone());
+            let due = due.get(&command.credential).copied().unwrap_or_default();
+            thread::spawn(move || supply.follow(&command, &sandbox, due));
+        }
+    }
+
+    fn follow(&self, command: &HostCommand, sandbox: &Running, mut due: i64) -> ! {
+        let mut pause = None;
+        loop {
+            while Timestamp::now().as_millisecond() < due {
+                thread::sleep(CHECK_EVERY);
+            }
+            // While it keeps failing, the user is told once, and asked to sign in once.
+            let renewed = self.fetch(command, Attendance::Background, pause.is_none()).map(|(value, next)| {
+                // If this fails, the sandbox is starting or ending.
+                hand_over(sandbox, &[(command.credential.clone(), value)].into())
+                    .map_or(after(CHECK_EVERY * 5), |()| next)
+            });
+            (due, pause) = match renewed {
+                Ok(next) => (next, None),
+                Err(error) => {
+                    if pause.is_none() {
+                        say(&format!("{error:#}. The sandbox keeps the last value, and yolo keeps trying"));
+                    }
+                    let longer = pause.map_or(CHECK_EVERY * 2, |pause| LONGEST_PAUSE.min(pause * 2));
+                    (after(longer), Some(longer))
+                }
+            };
+        }
+    }
+
+    /// Returns the value, and when the next one is due.
+    fn fetch(&self, command: &HostCommand, attendance: Attendance, may_sign_in: bool) -> Result<(Secret, i64)> {
+        let attempt =
+            || output::read(command, &self.runner.run(&command.words, attendance, PATIENCE)?, Timestamp::now());
+        let mut result = attempt();
+        if let Some(script) = command.sign_in.as_ref().filter(|_| may_sign_in && result.is_err()) {
+            let attendance = if attendance == Attendance::Foreground { Attendance::SigningIn } else { attendance };
+            let signed_in = self.runner.run(&HostCommand::shell_words(script), attendance, PATIENCE);
+            result = signed_in.context("the command that signs you in again failed too").and_then(|_| attempt());
+        }
+        let (value, wait) = result.with_context(|| format!("can't get a credential from {}", command.label))?;
+        Ok((value, after(wait)))
+    }
+}
+
+fn after(wait: Duration) -> i64 {
+    Timestamp::now().as_millisecond().saturating_add(wait.as_millis().try_into().unwrap_or(i64::MAX))
+}
+
+/// Returns once the proxy uses these values.
+fn hand_over(sandbox: &Running, values: &Credentials) -> Result<()> {
+    program::ask_with(&mut sandbox.init(Input::Stream, &["credentials"]), &serde_json::to_vec(values)?).map(drop)
+}
+
+/// Says which way to the model a session would take, and who would hold the credential. It runs the commands, and
+/// fails if there would be no credential.
+pub fn describe(config: &Config) -> Result<String> {
+    let (route, account) = (&config.accounts.route, Account::of_user(config));
+    ensure!(!account.is_missing(&config.host), "set ANTHROPIC_API_KEY, or run `yolo login`");
+    Supply::new(config, &config.project.workspace).first_values()?;
+
+    let source = |name: &str| match config.accounts.commands.iter().find(|command| command.credential.as_str() == name)
+    {
+        Some(command) => Some(format!("what {} prints", command.label)),
+        None if name.starts_with("YOLO_HEADER_") => Some("a secret of ANTHROPIC_CUSTOM_HEADERS".to_owned()),
+        None if route.values.contains_key(name) => Some("your AWS key".to_owned()),
+        None => config.variables.for_init.contains_key(name).then(|| name.to_owned()),
+    };
+    let keys = KEYS[..2].iter().copied().filter(|_| account == Account::Variable && route.elsewhere.is_none());
+    let mut held: Vec<_> = keys.chain(route.credential_names()).filter_map(source).collect();
+    held.dedup();
+    let holder = if config.has_firewall { "the proxy" } else { "the agent" };
+    let mut parts = vec![route.elsewhere.clone().unwrap_or("Anthropic's API".to_owned())];
+    parts.extend((!held.is_empty()).then(|| format!("{holder} holds {}", held.join(" and "))));
+    match account {
+        Account::Login(Source::Stored) => {
+            parts.push("yolo holds your login, and the agent its access token".to_owned())
+        }
+        Account::Login(Source::Host) => parts.push("the agent holds the access token of the host's login".to_owned()),
+        _ if !route.is_cloud && config.has_credential(KEYS[2]) => parts.push(format!("the agent holds {}", KEYS[2])),
+        _ if held.is_empty() => parts.push("no credential is sent".to_owned()),
+        _ => {}
+    }
+    Ok(parts.join("; "))
+}
