@@ -66,7 +66,7 @@ pub fn run(command: &[OsString]) -> Result<u8> {
     for step in &settings.root_steps {
         steps::run_as_root(step);
     }
-    bind::all(&settings.binds)?;
+    let supervisor = supervisor.with_covers(bind::all(&settings.binds)?);
     remap::to_user(&settings.remap, &user)?;
     let pids = PidsLimit::prepare(pids_limit, &user)?;
     let memory = MemoryWatch::start(has_own_kernel);
