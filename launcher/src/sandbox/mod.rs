@@ -5,6 +5,7 @@ mod basis;
 pub mod credentials;
 pub mod grants;
 pub mod install;
+pub mod paste;
 pub mod ports;
 pub mod status;
 pub mod tokens;

@@ -1,0 +1,1 @@
+//! Pastes an image from the clipboard.
