@@ -14,6 +14,12 @@ run_claude() {
     local claude
     mapfile -d '' claude <"$seed/claude-command"
     ! compgen -G "$HOME/.claude/projects/${PWD//[^A-Za-z0-9]/-}/*.jsonl" >/dev/null || claude+=(--continue)
+    # tmux puts its own name in TERM_PROGRAM. Claude Code needs the terminal's to notify these two. With another name,
+    # such as vscode, it would not ask tmux for Shift+Enter.
+    case $(tmux show-environment -g TERM_PROGRAM 2>/dev/null) in
+    *=iTerm.app) export TERM_PROGRAM=iTerm.app ;;
+    *=ghostty) export TERM_PROGRAM=ghostty ;;
+    esac
     "${claude[@]}" "$@" || true
     rm -f /tmp/claude-runs
     note SessionEnd
