@@ -3,6 +3,7 @@
 use crate::{
     branch::{self, Branch},
     host::{Host, terminal::SavedInputModes},
+    sandbox::paste,
     spec::Input,
 };
 use anyhow::Result;
@@ -24,5 +25,8 @@ pub(super) fn join(host: &Host, name: &str, action: &[&str]) -> Result<u8> {
     branch::ensure_running(host, &branch)?;
     let _modes = SavedInputModes::save();
     let input = if is_on_terminal() { Input::Terminal } else { Input::Stream };
-    Ok(shell_status(branch::script(&branch, input, action).status()?))
+    let mut client = branch::script(&branch, input, action);
+    let (mut client, _keyboard) =
+        if action == ["attach"] { paste::spawn(&branch.sandbox, client)? } else { (client.spawn()?, None) };
+    Ok(shell_status(client.wait()?))
 }

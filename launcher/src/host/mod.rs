@@ -1,9 +1,13 @@
 //! The user's machine: its paths, files, programs, git and terminal.
 
+pub mod bounded;
+pub mod clipboard;
 pub mod company;
 pub mod files;
 pub mod git;
 pub mod git_layout;
+pub mod keyboard;
+pub mod keys;
 pub mod notification;
 mod output;
 mod paths;

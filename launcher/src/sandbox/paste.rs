@@ -1,1 +1,36 @@
-//! Pastes an image from the clipboard.
+//! Pastes an image from the clipboard. The launcher brings it in on Ctrl-V, and the sandbox has no way to ask for it.
+
+use crate::{
+    host::{bounded, clipboard::Clipboard, keyboard::Keyboard, notification::notify},
+    runtime::Running,
+    spec::Input,
+};
+use anyhow::{Context, Result};
+use std::{
+    process::{Child, Command},
+    time::Duration,
+};
+
+/// The script that hands the image to Claude Code, and removes it soon after.
+const STAND_IN: &str = "/usr/local/bin/xclip";
+const PATIENCE: Duration = Duration::from_secs(15);
+
+/// Starts a client that has the user's terminal. Ctrl-V pastes into `sandbox` for as long as the keyboard is kept.
+pub fn spawn(sandbox: &Running, mut client: Command) -> Result<(Child, Option<Keyboard>)> {
+    let Some(clipboard) = Clipboard::find() else { return Ok((client.spawn()?, None)) };
+    let sandbox = sandbox.clone();
+    let (child, keyboard) = Keyboard::spawn(client, move || {
+        // The screen is Claude Code's, so a message would be drawn over.
+        if let Err(error) = bring_image(clipboard, &sandbox) {
+            notify("Ctrl-V", &format!("can't paste the image: {error:#}"));
+        }
+    })?;
+    Ok((child, Some(keyboard)))
+}
+
+fn bring_image(clipboard: Clipboard, sandbox: &Running) -> Result<()> {
+    let Some(image) = clipboard.image()? else { return Ok(()) };
+    let mut keep = sandbox.enter(Input::Stream, &[STAND_IN, "--keep", image.media_type]);
+    bounded::ask(&mut keep, image.bytes, PATIENCE, 1 << 20)?.context("the sandbox did not take it")?;
+    Ok(())
+}

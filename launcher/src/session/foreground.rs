@@ -4,7 +4,8 @@ use super::janitor::Janitor;
 use crate::{
     host::terminal::{SavedInputModes, is_in_foreground},
     runtime::Running,
-    spec::Spec,
+    sandbox::paste,
+    spec::{Input, Spec},
 };
 use anyhow::{Context, Result};
 use signal_hook::{consts::signal::*, iterator::Signals};
@@ -15,7 +16,13 @@ use yolo_protocol::shell_status;
 pub fn run(sandbox: &Running, spec: &Spec, janitor: &mut Janitor) -> Result<u8> {
     let mut signals = Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
     let _input = SavedInputModes::save();
-    let mut client = sandbox.runtime.client(spec)?.spawn().context("can't start the runtime's client")?;
+    let mut client = sandbox.runtime.client(spec)?;
+    let started = if is_interactive_claude(spec) {
+        paste::spawn(sandbox, client)
+    } else {
+        client.spawn().map(|child| (child, None)).map_err(Into::into)
+    };
+    let (mut client, _keyboard) = started.context("can't start the runtime's client")?;
     janitor.note_client(client.id());
     let status = loop {
         if let Some(status) = client.try_wait()? {
@@ -37,4 +44,9 @@ pub fn run(sandbox: &Running, spec: &Spec, janitor: &mut Janitor) -> Result<u8> 
         signal_hook::flag::register_conditional_default(signal, Arc::new(AtomicBool::new(true)))?;
     }
     Ok(status)
+}
+
+fn is_interactive_claude(spec: &Spec) -> bool {
+    let program = spec.command.iter().skip_while(|word| *word != "--").nth(1);
+    spec.input == Input::Terminal && program.is_some_and(|program| program == "claude")
 }
