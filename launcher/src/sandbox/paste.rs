@@ -1,7 +1,7 @@
 //! Pastes an image from the clipboard. The launcher brings it in on Ctrl-V, and the sandbox has no way to ask for it.
 
 use crate::{
-    host::{bounded, clipboard::Clipboard, keyboard::Keyboard, notification::notify},
+    host::{bounded, clipboard::Clipboard, keyboard::Keyboard, notification::notify, terminal::is_in_foreground},
     runtime::Running,
     spec::Input,
 };
@@ -17,7 +17,8 @@ const PATIENCE: Duration = Duration::from_secs(15);
 
 /// Starts a client that has the user's terminal. Ctrl-V pastes into `sandbox` for as long as the keyboard is kept.
 pub fn spawn(sandbox: &Running, mut client: Command) -> Result<(Child, Option<Keyboard>)> {
-    let Some(clipboard) = Clipboard::find() else { return Ok((client.spawn()?, None)) };
+    // A background job's client must have the real terminal, which makes it wait for `fg`.
+    let Some(clipboard) = Clipboard::find().filter(|_| is_in_foreground()) else { return Ok((client.spawn()?, None)) };
     let sandbox = sandbox.clone();
     let (child, keyboard) = Keyboard::spawn(client, move || {
         // The screen is Claude Code's, so a message would be drawn over.
