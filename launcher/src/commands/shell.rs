@@ -26,7 +26,13 @@ pub(super) fn join(host: &Host, name: &str, action: &[&str]) -> Result<u8> {
     let _modes = SavedInputModes::save();
     let input = if is_on_terminal() { Input::Terminal } else { Input::Stream };
     let mut client = branch::script(&branch, input, action);
-    let (mut client, _keyboard) =
+    let (mut client, keyboard) =
         if action == ["attach"] { paste::spawn(&branch.sandbox, client)? } else { (client.spawn()?, None) };
-    Ok(shell_status(client.wait()?))
+    let status = shell_status(client.wait()?);
+    drop(keyboard);
+    if input == Input::Terminal || status != 0 {
+        // The client may have ended because the runtime no longer answers, and then this says why.
+        branch.sandbox.is_running()?;
+    }
+    Ok(status)
 }
