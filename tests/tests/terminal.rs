@@ -93,7 +93,8 @@ fn ctrl_v_brings_an_image_for_a_moment_and_nothing_else_does(bed: &Bed, engine: 
     send_and_clear(&tmux, "\x1b]l\x16\x1b\\");
     // Whatever is brought leaves a link behind.
     tmux.enter("RUN: xclip -o -t TARGETS 2>&-; echo $? $(ls /tmp | grep -c clipboard) brought");
-    tmux.expect("RESULT: 1 0 brought");
+    tmux.expect("RESULT: ");
+    assert_contains(&tmux.screen(), "RESULT: 1 0 brought");
 
     paste_image(&tmux, "\x1b[118;5u");
     tmux.enter("look");
