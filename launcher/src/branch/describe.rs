@@ -70,6 +70,7 @@ impl Prepared {
             install::missing_tools(&self.config, &self.basis, &declared)?;
         }
         parts.push(tools::part(&self.config, &declared, BRANCH_HOME.as_ref(), &Path::new(BRANCH_HOME).join("work")));
+        parts.push(login::credentials(&self.config, directory)?);
         parts.push(self.basis.runtime.disks().part(directory));
         let particulars = Particulars {
             name: &directory.name,

@@ -16,7 +16,6 @@ use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
-use secrecy::ExposeSecret;
 use std::{
     collections::BTreeSet,
     env, fs,
@@ -24,7 +23,6 @@ use std::{
     path::Path,
 };
 use yolo_policy::{Change, Domain, Layer, List, Policy, Target};
-use yolo_protocol::variables;
 
 /// Fails if a local port that a flag asks for is taken. A saved one is only left out, since it is often taken by
 /// another sandbox of the same project.
@@ -36,17 +34,14 @@ pub fn check_local_ports(config: &Config) -> Result<()> {
 /// Call it before the sandbox is started, so that no `yolo allow` or `yolo deny` comes first.
 pub fn record(config: &Config, spec: &Spec) -> Result<()> {
     let published = config.settings.publish.iter().map(|published| published.ports).collect();
-    // `yolo-init` adds this layer too, and reports what is wrong with it.
-    let url = config.variables.for_init.get(variables::MODEL_GATEWAY);
-    let gateway = url.and_then(|url| variables::gateway_at(url.expose_secret()).ok());
     // Without the table, nothing leads a connection to the relay.
-    let granted = if config.has_firewall { granted_ports(&spec.layers, gateway) } else { BTreeSet::new() };
+    let granted = if config.has_firewall { granted_ports(&spec.layers) } else { BTreeSet::new() };
     PortFiles::of(&config.host, &spec.name).save(&PortsRecord { published, granted })
 }
 
-fn granted_ports(layers: &[Layer], gateway: Option<Layer>) -> BTreeSet<u16> {
+fn granted_ports(layers: &[Layer]) -> BTreeSet<u16> {
     let names_host = |layer: &&Layer| layer.entries().any(|(_, entry)| entry.target == Target::Host);
-    let policy = Policy::new(gateway.iter().chain(layers).filter(names_host).cloned().collect());
+    let policy = Policy::new(layers.iter().filter(names_host).cloned().collect());
     let open = policy.ports_of_name(&Domain::from_ascii("host").expect("it is a name"));
     open.unwrap_or_default().iter().map(|(port, _)| port.number).collect()
 }
@@ -140,9 +135,6 @@ mod tests {
             "network.read_only = ['host.docker.internal:8080']",
             "network.deny = ['host:6379']",
         ];
-        assert_eq!(
-            granted_ports(&layers.map(|text| Layer::from_toml("a file", text).unwrap()), None),
-            [5432, 8080].into()
-        );
+        assert_eq!(granted_ports(&layers.map(|text| Layer::from_toml("a file", text).unwrap())), [5432, 8080].into());
     }
 }
