@@ -57,6 +57,8 @@ fn on_terminal(engine: &Engine, script: &str) -> Tmux {
 
 /// Sends bytes, and returns once they have reached Claude Code and its input line is empty again.
 fn send_and_clear(tmux: &Tmux, bytes: &str) {
+    // Right after a reply of the terminal's, they would be ignored for that reason alone.
+    thread::sleep(Duration::from_millis(500));
     tmux.send(bytes);
     tmux.send("arrived");
     tmux.expect("arrived");
