@@ -21,6 +21,9 @@ use std::{
 
 pub const BASE_IMAGE: &str = "localhost/yolo-test-base";
 const BINARIES: &str = "/run/bin";
+/// The host's address under pasta, and the one by which a sandbox reaches that.
+const OUTWARD: &str = "192.168.77.2";
+const OUTWARD_FROM_INSIDE: &str = "169.254.1.2";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -53,6 +56,13 @@ pub struct Engine {
 
 impl Engine {
     pub fn start(bed: &Bed, kind: Kind) -> Self {
+        // Pasta gives a sandbox the address and routes of the host's way out, so the bed gets one that leads nowhere.
+        if kind == Kind::RootlessPodman && !sh("podman --version").contains("version 4.") {
+            sh(&format!(
+                "ip link add outward up type veth peer name nowhere; ip link set nowhere up
+                 ip address add {OUTWARD}/24 dev outward; ip route add default via 192.168.77.1"
+            ));
+        }
         Self::start_in(bed.path(), kind)
     }
 
@@ -126,6 +136,8 @@ impl Engine {
             .env("XDG_RUNTIME_DIR", format!("/run/user/{}", self.uid))
             .env("CONTAINERS_STORAGE_CONF", "/run/storage.conf");
         command.env("YOLO_BASE_IMAGE", BASE_IMAGE).env("PATH", format!("{BINARIES}:{PATH}"));
+        // On a machine with cgroups v1, Podman 5 would add a line to what each sandbox prints.
+        command.env("PODMAN_IGNORE_CGROUPSV1_WARNING", "1");
         if self.kind != self.kind.engine() {
             command.env("YOLO_RUNTIME", format!("{:?}", self.kind));
         }
@@ -139,6 +151,11 @@ impl Engine {
         command.arg(program.get_program()).args(program.get_args()).current_dir(program.get_current_dir().unwrap());
         command.envs(program.get_envs().filter_map(|(name, value)| Some((name, value?))));
         command
+    }
+
+    /// The address on the host at which a sandbox arrives when it connects to `address`.
+    pub fn arrives_at(address: &str) -> &str {
+        if address == OUTWARD_FROM_INSIDE { OUTWARD } else { address }
     }
 
     pub fn client(&self) -> Command {
