@@ -25,8 +25,11 @@ fn check_session(engine: &Engine, place: &str) {
     let script =
         "set -e; git fsck --no-dangling --no-progress; git status --short; echo agent >>file; git commit -qam agent";
     let ran = at(engine, place, engine.exec(script));
-    let from_git: Vec<_> =
-        ran.stderr.lines().filter(|line| !line.starts_with("yolo: ") && !line.starts_with("hint: ")).collect();
+    let from_git: Vec<_> = ran
+        .stderr
+        .lines()
+        .filter(|line| !["yolo: ", "hint: ", "Resource limits"].iter().any(|own| line.starts_with(own)))
+        .collect();
     assert_eq!(from_git, [""; 0], "{place}: {ran:?}");
     assert_contains(&ran.stderr, "this session's files: 1 changed, moved ");
     assert_lacks(&ran.stderr, "set aside");

@@ -151,7 +151,8 @@ fn granted_port_leads_to_the_hosts_loopback_until_it_is_denied(bed: &Bed, engine
     assert_eq!(session.sh("greet localhost 6005; greet host 6005"), "inside outside");
     // A VM has no way to the host but through its loopback.
     if engine.kind != Kind::Vm {
-        Service::start(&session.sh("getent ahostsv4 host | awk '{ print $1; exit }'"), 6004, "elsewhere\n");
+        let host = session.sh("getent ahostsv4 host | awk '{ print $1; exit }'");
+        Service::start(Engine::arrives_at(&host), 6004, "elsewhere\n");
         assert_eq!(session.sh("greet host 6004"), "elsewhere");
     }
 
