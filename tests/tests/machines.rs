@@ -4,6 +4,8 @@
 use std::{fs, process::Command};
 use yolo_tests::*;
 
+const TOKEN: &str = concat!("ghp_", "R8kq2Vn7XwL4pZt9Ym3Bc6Hd1Js5Fg0AeUoI");
+
 /// Has `yolo` find a `docker` whose `info` gives `value` for `field`. All else goes to the real one.
 fn with_docker_that_says(engine: &Engine, field: &str, value: &str, mut yolo: Command) -> Command {
     let script =
@@ -20,6 +22,22 @@ fn with_docker_that_says(engine: &Engine, field: &str, value: &str, mut yolo: Co
 /// As on Docker Desktop or Colima, the engine's kernel is not the host's.
 fn on_an_engine_in_a_vm(engine: &Engine, yolo: Command) -> Command {
     with_docker_that_says(engine, "KernelVersion", "6.10.14-linuxkit", yolo)
+}
+
+#[test]
+fn agent_ends_when_an_engine_in_a_vm_drops_or_buries_a_mask() {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    engine.sh(&format!("mkdir 'an app'; echo KEY={TOKEN} >'an app/.env'"));
+    for fault in ["umount --lazy 'an app/.env'", "mount --bind 'an app' 'an app'"] {
+        let script = "cat 'an app/.env' >seen; echo; sleep 60; echo outlived";
+        let session = Background::start(&mut on_an_engine_in_a_vm(&engine, engine.exec(script)));
+        assert_starts_with(&engine.sh("cat seen"), "KEY=yolo-placeholder");
+        let pid = engine.client().args(["inspect", "--format={{.State.Pid}}", &engine.containers()[0]]).run().ok();
+        // This ends with the sandbox, so its status says nothing.
+        command("nsenter").args(["--target", &pid, "--mount", "--pid", "--wd", "sh", "-c", fault]).run();
+        session.finish().refused("dropped the mount");
+        eventually("the sandbox is gone", || engine.containers().is_empty());
+    }
 }
 
 #[test]
@@ -92,4 +110,11 @@ fn assert_ssh_reads_yolos_settings(kind: Kind, uid: u32) {
     let script = "id -u; ssh -G -T allowed.example | grep -E '^(port|stricthostkeychecking) '";
     let ran = engine.yolo(&["--ssh", "exec", "bash", "-c", script]).env("SSH_AUTH_SOCK", &socket).run();
     assert_eq!(ran.ok(), format!("{uid}\nport 8080\nstricthostkeychecking accept-new"));
+}
+
+#[test]
+fn large_input_reaches_the_agent_on_apples_container() {
+    let (bed, engine) = Engine::with_bed(Kind::Apple);
+    let input = fs::File::open(bed.write("input", [0; 1_000_000])).unwrap();
+    assert_eq!(engine.exec("wc -c").stdin(input).run().ok(), "1000000");
 }
