@@ -23,10 +23,12 @@ make_root() {
 
 # Like node:24-slim, it is Debian 12 with Node in /usr/local and a user `node`. This Node is conda-forge's.
 make_base() {
-    local node base=$work/new
+    local node tools base=$work/new
     rm -rf "$base"
-    HOME=$work/tools "$repository/target/python/bin/python" "$repository/images/yolo-tool.py" add nodejs=24
-    node=$(echo "$work"/tools/.local/share/yolo-tool/conda-nodejs-*)
+    # Node looks for OpenSSL's settings where it was installed, and fails if that is in a directory that it can't enter.
+    tools=$(mktemp -d)
+    HOME=$tools "$repository/target/python/bin/python" "$repository/images/yolo-tool.py" add nodejs=24
+    node=$(echo "$tools"/.local/share/yolo-tool/conda-nodejs-*)
     mmdebstrap --quiet --variant=minbase --dpkgopt=force-unsafe-io bookworm "$base"
     chroot "$base" useradd --uid 1000 --create-home --shell /bin/bash node
     cp -a "$node/lib" "$base/opt/node-libraries"
@@ -37,7 +39,7 @@ make_base() {
     chroot "$base" npm --version >/dev/null
     tar -cf "$work/new.tar" -C "$base" .
     mv "$work/new.tar" "$work/base.tar"
-    rm -rf "$base" "$work/tools"
+    rm -rf "$base" "$tools"
 }
 
 # A process that is only in a chroot can't make a user namespace, so the root is really changed.
