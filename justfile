@@ -22,7 +22,7 @@ test-all: lint (test "--include-ignored")
 lint: macos python
     cargo fmt --check
     cargo clippy --locked --workspace --all-targets -- --deny warnings
-    cargo clippy --locked --workspace --bench soak --bench packages -- --deny warnings
+    cargo clippy --locked --workspace --bench soak --bench packages --bench picture -- --deny warnings
     shellcheck bootstrap .ci/run images/*.sh images/vm/*.sh tests/*.sh tests/peers/*.sh
 
 _python:
@@ -77,6 +77,11 @@ go: _python
 # Kill each part at many moments; then run mixed traffic, faults and floods (as root)
 soak minutes="30": base build
     MINUTES=$1 cargo bench --locked --package yolo-tests --bench soak
+
+# Make docs/watch.svg from the real screen of `yolo watch` (as root)
+picture: base
+    cargo build --locked --workspace --exclude yolo-fuzz --bins --bench picture
+    cargo test --locked --workspace --exclude yolo-fuzz --bench picture
 
 # Push popular npm and PyPI packages through the proxy, and list what the secret scan refuses (as root)
 packages list="tests/popular-packages.txt":

@@ -87,7 +87,8 @@ fn state_of_the_first_release_opens_whole(bed: &Bed, engine: &Engine) {
     let script = "git log -1 --format=%s; cat link; stat -c %a draft ~/locked; echo $MODE; touch new; curl -s https://unlisted.example || true";
     assert_eq!(in_old_project(shell(engine, "fix", script)).ok(), "two\ndraft\n400\n0\ndev");
     let listed: serde_json::Value = serde_json::from_str(&yolo(&["list", "--json"]).ok()).unwrap();
-    assert_eq!(listed[0]["refusals"], 2, "one is in the old log");
+    assert_eq!(listed[0]["refusals"], 1);
+    assert_eq!(yolo(&["log", "fix", "--refused"]).ok().lines().count(), 2, "one is in the old log");
     yolo(&["delete", "fix", "--force"]).ok();
 }
 

@@ -161,3 +161,14 @@ fn attach_passes_keys_colours_notifications_and_images(bed: &Bed, engine: &Engin
     tmux.send("d");
     tmux.expect("exit status 0");
 }
+
+#[test]
+fn terminals_reply_with_the_clipboards_text_arrives_empty() {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    let script = r"stty -icanon -echo; echo asking; read -rd $'\a' reply; echo got ${reply:1}.";
+    let tmux = Tmux::start(&engine.portable(&engine.exec(script)));
+    tmux.expect("asking");
+    tmux.send("\x1b]52;c;YSBwYXNzd29yZA==\x07");
+    tmux.expect("exit status 0");
+    assert_contains(&tmux.screen(), "got ]52;.");
+}

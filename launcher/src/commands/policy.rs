@@ -13,7 +13,7 @@ use crate::{
 use anyhow::{Error, Result};
 use std::process::Stdio;
 use yolo_policy::{Entry, Layer, Policy};
-use yolo_protocol::{shell_status, variables};
+use yolo_protocol::shell_status;
 
 pub fn run(host: &Host, flags: &Flags, entry: Option<Entry>) -> Result<u8> {
     let (project, entry_text) = (Project::open(host)?, entry.as_ref().map(Entry::to_string));
@@ -36,7 +36,7 @@ pub fn run(host: &Host, flags: &Flags, entry: Option<Entry>) -> Result<u8> {
 }
 
 fn from_the_files_alone(config: &Config, entry: Option<&Entry>) -> Result<u8> {
-    let built_in = [Layer::defaults()].into_iter().chain(variables::model_gateway()?);
+    let built_in = [Layer::defaults()].into_iter();
     let policy =
         Policy::new(built_in.chain(config.layers_with_saved_denies()?).chain([config.remotes_layer(true)]).collect());
     let (text, is_allowed) = match entry {

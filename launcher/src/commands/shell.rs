@@ -26,8 +26,11 @@ pub(super) fn join(host: &Host, name: &str, action: &[&str]) -> Result<u8> {
     let _modes = SavedInputModes::save();
     let input = if is_on_terminal() { Input::Terminal } else { Input::Stream };
     let mut client = branch::script(&branch, input, action);
-    let (mut client, keyboard) =
-        if action == ["attach"] { paste::spawn(&branch.sandbox, client)? } else { (client.spawn()?, None) };
+    let (mut client, keyboard) = if input == Input::Terminal {
+        paste::spawn(&branch.sandbox, client, action == ["attach"])?
+    } else {
+        (client.spawn()?, None)
+    };
     let status = shell_status(client.wait()?);
     drop(keyboard);
     if input == Input::Terminal || status != 0 {

@@ -1,9 +1,13 @@
-//! Stands between the user's keyboard and a runtime's client, to act on Ctrl-V before the client gets it.
+//! Stands between the user's keyboard and a runtime's client, to act on Ctrl-V before the client gets it, and to keep
+//! the terminal from giving the clipboard away.
 //!
 //! Only the client's standard input is replaced, by a pseudo-terminal. It still writes to the user's terminal and gets
 //! that terminal's signals.
 
-use super::keys::{Keys, PAUSE};
+use super::{
+    clipboard_replies::ClipboardReplies,
+    keys::{Keys, PAUSE},
+};
 use anyhow::Result;
 use nix::{
     errno::Errno,
@@ -119,6 +123,7 @@ impl Relay {
                 return Ok(());
             }
         }
+        let mut replies = ClipboardReplies::default();
         let (mut keys, mut buffer, mut until_pause) = (Keys::default(), [0; 4096], None);
         loop {
             match self.wait(Awaited::Input(until_pause.take()))? {
@@ -133,7 +138,7 @@ impl Relay {
                     if keys.has_ctrl_v(&buffer[..length]) {
                         on_ctrl_v();
                     }
-                    self.pass_on(&buffer[..length])?;
+                    self.pass_on(&replies.emptied(&buffer[..length]))?;
                     until_pause = Some(PAUSE);
                 }
             }

@@ -2,6 +2,7 @@
 
 pub mod bounded;
 pub mod clipboard;
+mod clipboard_replies;
 pub mod company;
 pub mod files;
 pub mod git;

@@ -15,14 +15,17 @@ use std::{
 const STAND_IN: &str = "/usr/local/bin/xclip";
 const PATIENCE: Duration = Duration::from_secs(15);
 
-/// Starts a client that has the user's terminal. Ctrl-V pastes into `sandbox` for as long as the keyboard is kept.
-pub fn spawn(sandbox: &Running, mut client: Command) -> Result<(Child, Option<Keyboard>)> {
+/// Starts a client that has the user's terminal. If it `is_for_claude`, Ctrl-V pastes into `sandbox` for as long as the
+/// keyboard is kept.
+pub fn spawn(sandbox: &Running, mut client: Command, is_for_claude: bool) -> Result<(Child, Option<Keyboard>)> {
     // A background job's client must have the real terminal, which makes it wait for `fg`.
-    let Some(clipboard) = Clipboard::find().filter(|_| is_in_foreground()) else { return Ok((client.spawn()?, None)) };
-    let sandbox = sandbox.clone();
+    if !is_in_foreground() {
+        return Ok((client.spawn()?, None));
+    }
+    let (sandbox, clipboard) = (sandbox.clone(), is_for_claude.then(Clipboard::find).flatten());
     let (child, keyboard) = Keyboard::spawn(client, move || {
         // The screen is Claude Code's, so a message would be drawn over.
-        if let Err(error) = bring_image(clipboard, &sandbox) {
+        if let Some(Err(error)) = clipboard.map(|clipboard| bring_image(clipboard, &sandbox)) {
             notify("Ctrl-V", &format!("can't paste the image: {error:#}"));
         }
     })?;

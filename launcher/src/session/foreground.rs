@@ -17,8 +17,8 @@ pub fn run(sandbox: &Running, spec: &Spec, janitor: &mut Janitor) -> Result<u8> 
     let mut signals = Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
     let _input = SavedInputModes::save();
     let mut client = sandbox.runtime.client(spec)?;
-    let started = if is_interactive_claude(spec) {
-        paste::spawn(sandbox, client)
+    let started = if spec.input == Input::Terminal {
+        paste::spawn(sandbox, client, runs_claude(spec))
     } else {
         client.spawn().map(|child| (child, None)).map_err(Into::into)
     };
@@ -46,7 +46,7 @@ pub fn run(sandbox: &Running, spec: &Spec, janitor: &mut Janitor) -> Result<u8> 
     Ok(status)
 }
 
-fn is_interactive_claude(spec: &Spec) -> bool {
+fn runs_claude(spec: &Spec) -> bool {
     let program = spec.command.iter().skip_while(|word| *word != "--").nth(1);
-    spec.input == Input::Terminal && program.is_some_and(|program| program == "claude")
+    program.is_some_and(|program| program == "claude")
 }
