@@ -57,7 +57,7 @@ fn gateway_on_localhost_gets_the_helpers_key_and_the_custom_headers_whatever_the
 
     let mut yolo = claude(&engine, "echo $DISABLE_TELEMETRY");
     let ran = yolo.envs([("DISABLE_TELEMETRY", "1"), ("YOLO_EXTRA_DOMAINS", "allowed.example")]).run();
-    assert_contains(&ran.stderr, "a project can't choose");
+    assert_contains(&ran.stderr, "has ANTHROPIC_BASE_URL, awsAuthRefresh, but a project can't choose");
     assert_worked(&bed, ran, "localhost:4000", "1");
     assert_eq!(bed.web.lines("allowed.example"), [""; 0]);
     assert!(!engine.home.join("ran").exists());
@@ -183,6 +183,7 @@ fn session_and_branch_sandbox_outlive_their_first_token() {
     engine.sh("echo made-up-second >~/token");
     session.finish().ok();
     engine.yolo(&["shell", "fix", "--", "bash", "-c", &until_it_works]).run().ok();
+    assert_contains(&engine.yolo(&["prompt", "fix", "--wait", "RUN: echo ran"]).run().ok(), "RESULT: ran");
 
     // In a shell that lacks the gateway's variable, the sandbox must not turn to Anthropic.
     engine.yolo(&["stop", "fix"]).run().ok();

@@ -9,7 +9,7 @@ use crate::{
 use secrecy::ExposeSecret;
 use serde_json::Value;
 use std::path::Path;
-use yolo_policy::Variable;
+use yolo_policy::{BaseUrl, Variable};
 use yolo_protocol::{RootStep, variables};
 
 const DIRECTORY: &str = "/etc/claude-code";
@@ -100,8 +100,13 @@ fn warn_of_the_projects_route(config: &Config, part: &mut Part) {
         let path = config.project.workspace.join(name);
         let is_small_file = path.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() < 1 << 20);
         let Some(Ok(Some(file))) = is_small_file.then(|| files::read_json::<Object>(&path)) else { continue };
-        let is_users = |name: &str| config.accounts.route.variables.contains_key(name);
-        let variables = variables_of(&file).into_keys().filter(|name| decides_route(name) && !is_users(name));
+        let is_the_users_way = |name: &String, value: &str| {
+            let users = config.accounts.route.variables.get(name).map_or("0", String::as_str);
+            value.is_empty() || value == users || BaseUrl::parse(value).is_ok_and(|base| base.as_str() == users)
+        };
+        let variables = variables_of(&file).into_iter();
+        let variables = variables.filter(|(name, value)| decides_route(name) && !is_the_users_way(name, value));
+        let variables = variables.map(|(name, _)| name);
         let commands =
             RUN_ON_HOST.into_iter().filter(|key| file.contains_key(*key) && config.claude.text(key).is_none());
         let keys: Vec<_> = variables.chain(commands.map(str::to_owned)).collect();
