@@ -40,20 +40,13 @@ pub fn layers() -> Result<Vec<Layer>, Error> {
 
 /// For a sandbox with no launcher: the layer that leads to the gateway in `ANTHROPIC_BASE_URL`.
 pub fn model_gateway() -> Result<Option<Layer>, Error> {
-    get(MODEL_GATEWAY).as_deref().map(gateway_at).transpose()
-}
-
-pub const MODEL_GATEWAY: &str = "ANTHROPIC_BASE_URL";
-
-pub fn gateway_at(url: &str) -> Result<Layer, Error> {
-    let base = BaseUrl::parse(url).map_err(|error| Error::from_source(MODEL_GATEWAY, error))?;
-    if base.is_anthropics() {
-        return Ok(Layer::empty(MODEL_GATEWAY));
-    }
+    const NAME: &str = "ANTHROPIC_BASE_URL";
+    let base = get(NAME).as_deref().map(BaseUrl::parse).transpose().map_err(|error| Error::from_source(NAME, error))?;
+    let Some(base) = base.filter(|base| !base.is_anthropics()) else { return Ok(None) };
     let model = Some(Model::new(Api::Anthropic, base.url.path()));
     let credential = Credential { hosts: vec![base.entry], model, ..Credential::default() };
     let names = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"].map(Variable::from_words);
-    Ok(Layer::of_model(names.map(|name| (name, credential.clone())).into()))
+    Ok(Some(Layer::of_model(names.map(|name| (name, credential.clone())).into())))
 }
 
 /// The changes that a sandbox had before its runtime restarted it, as a JSON list, the oldest first.
