@@ -159,3 +159,21 @@ pub fn describe(config: &Config) -> Result<String> {
     }
     Ok(parts.join("; "))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn described(script: &str) -> Result<String> {
+        let mut config = Config { has_firewall: true, ..Config::default() };
+        config.project.workspace = "/nowhere".into();
+        config.accounts.commands.push(HostCommand::shell(Variable::from_words(KEYS[0]), "your command", script));
+        describe(&config)
+    }
+
+    #[test]
+    fn description_names_the_way_and_the_holder_or_the_command_that_fails() {
+        assert_eq!(described("echo key").unwrap(), "Anthropic's API; the proxy holds what your command prints");
+        assert_eq!(described("false").unwrap_err().to_string(), "can't get a credential from your command");
+    }
+}
