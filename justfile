@@ -23,7 +23,7 @@ lint: macos python
     cargo fmt --check
     cargo clippy --locked --workspace --all-targets -- --deny warnings
     cargo clippy --locked --workspace --bench soak --bench packages --bench picture -- --deny warnings
-    shellcheck bootstrap .ci/run images/*.sh images/vm/*.sh tests/*.sh tests/peers/*.sh
+    shellcheck bootstrap .ci/run images/*.sh images/vm/*.sh $(grep -rl "^#!" images/rootfs) tests/*.sh tests/peers/*.sh
 
 _python:
     test -x target/python/bin/mypy || { python3 -m venv target/python && target/python/bin/pip install --quiet mypy ruff 'py-rattler~=0.30.0'; }
@@ -48,7 +48,7 @@ macos:
     cargo check --locked --package yolo --target $target --target-dir "$own"
 
 # Measure yolo beside its peers, and unless parts are named, write docs/performance.md (as root)
-bench *parts: base build
+bench *parts: base build cluster-programs
     test -x target/mitmproxy/bin/mitmdump || { python3 -m venv target/mitmproxy && target/mitmproxy/bin/pip install --quiet mitmproxy; }
     cargo bench --locked --package yolo-tests --bench speed -- "$@"
 
@@ -73,6 +73,25 @@ go: _python
     set -euo pipefail
     mkdir -p target/go && cd target/go
     test -e conda || { {{ add_tool }} go && ln -s .local/share/yolo-tool/conda-go-* conda; }
+
+# Put Kubernetes and an image registry in target/cluster, for the tests
+cluster-programs: _python
+    #!/usr/bin/env bash
+    set -euo pipefail
+    mkdir -p target/cluster && cd target/cluster
+    test ! -e bin || exit 0
+    {{ add_tool }} kubernetes-{client,node,server}=1.34 etcd cni-plugins
+    store=$PWD/.local/share/yolo-tool
+    ln -sf "$store"/conda-cni-plugins-*/lib/cni/{host-local,loopback,ptp} "$store/bin"
+    apt-get download -q docker-registry
+    dpkg --fsys-tarfile docker-registry_*.deb | tar -x --transform 's,.*/,,' -C "$store/bin" ./usr/bin/docker-registry
+    rm -r docker-registry_*.deb "$store/cache"
+    ln -s "$store/bin" bin
+
+# Start a one-node cluster in private namespaces, and open a shell there as one of its users (as root)
+cluster: base cluster-programs
+    cargo build --locked --workspace --exclude yolo-fuzz --bins
+    target/debug/cluster
 
 # Kill each part at many moments; then run mixed traffic, faults and floods (as root)
 soak minutes="30": base build

@@ -1,6 +1,8 @@
 //! One source of policy: a file, a variable or the command line.
 
-use crate::{ANTHROPIC_API, Entry, Error, Git, Model, SandboxTable, Target, ToolName, ToolVersions, Variable};
+use crate::{
+    ANTHROPIC_API, Entry, Error, Git, Kubernetes, Model, SandboxTable, Target, ToolName, ToolVersions, Variable,
+};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf};
 use yolo_secrets::Pattern;
@@ -24,6 +26,7 @@ pub struct Content {
     pub tools: BTreeMap<ToolName, ToolVersions>,
     pub sandbox: SandboxTable,
     pub workspace: Workspace,
+    pub kubernetes: Kubernetes,
 }
 
 /// The keys of `[network]`, from the most trusting to the least.

@@ -7,6 +7,7 @@ pub mod anthropic;
 mod assertions;
 mod bed;
 pub mod clouds;
+pub mod cluster;
 mod engine;
 pub mod git;
 pub mod github;

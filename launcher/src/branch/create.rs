@@ -2,14 +2,16 @@
 
 use super::{
     clone,
-    describe::{Prepared, SETUP_STEPS},
+    describe::{NO_REMOTE_LOGIN, Prepared, SETUP_STEPS},
     end,
     find::Branch,
-    prompt, start,
+    prompt, remote, start,
 };
 use crate::{
+    agent::login::Account,
     config::{Config, Flags, Purpose},
     host::{Host, git, print, program, say},
+    runtime::INTERRUPTION,
     sandbox::ports,
     spec::{Input, prepare_command},
     state::{
@@ -21,15 +23,9 @@ use crate::{
     tools,
     workspace::uncommitted::Uncommitted,
 };
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use std::{
-    process::Stdio,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-};
+use std::{process::Stdio, sync::atomic::Ordering::Relaxed};
 use yolo_policy::{Repository, SandboxTable};
 
 pub struct Request {
@@ -59,15 +55,26 @@ pub fn create(host: &Host, request: &Request) -> Result<u8> {
     request.prompt.as_deref().map(prompt::check).transpose()?;
     let to_bring = files_to_bring(request, &config)?;
     let mut record = BranchRecord { dotenv: to_bring.dotenv.clone(), ..new_record(request, &config)? };
-    check_name_is_free(host, &record)?;
     let mut prepared = Prepared::new(config, &record, false)?;
+    if let Some(runtime) = prepared.basis.runtime.remote().filter(|_| !request.flags.dry_run) {
+        ensure!(prepared.account != Account::None, NO_REMOTE_LOGIN);
+        if let Some(mount) = prepared.config.settings.mounts.first() {
+            bail!("a cluster has none of your machine's files, so it can't mount {:?}", mount.path);
+        }
+        remote::prepare_for_new(host, runtime)?;
+    }
+    check_name_is_free(host, &record)?;
     let directory = BranchDirectory::named(host, &runs::new_sandbox_name());
     let source = request.repository.is_none().then_some(&project);
     // The clone is likely to declare the same, which spares a second boot.
     let declared = source.map(|project| tools::in_checkout(&project.workspace)).unwrap_or_default();
     if request.flags.dry_run {
         let spec = prepared.take_spec(&directory, declared)?;
-        return print(&program::display(&prepared.basis.runtime.client(&spec)?)?).map(|()| 0);
+        let text = match prepared.basis.runtime.remote() {
+            Some(runtime) => runtime.describe(&spec, &record)?,
+            None => program::display(&prepared.basis.runtime.client(&spec)?)?,
+        };
+        return print(&text).map(|()| 0);
     }
     ports::check_local_ports(&prepared.config)?;
     let is_signed_in = !prepared.account.is_missing(host);
@@ -80,7 +87,7 @@ pub fn create(host: &Host, request: &Request) -> Result<u8> {
     let branch = Branch { sandbox: prepared.basis.running(&directory.name), directory, record, damage: None };
 
     // From here on there is something to remove, so a signal ends only the step that is under way.
-    let signal = Arc::new(AtomicUsize::new(0));
+    let signal = &*INTERRUPTION;
     for number in [SIGHUP, SIGINT, SIGTERM] {
         signal_hook::flag::register_usize(number, signal.clone(), number as usize)?;
     }
@@ -93,7 +100,8 @@ pub fn create(host: &Host, request: &Request) -> Result<u8> {
         say(&format!("interrupted, so {} was not created", branch.name()));
         return Ok(128 + signal.load(Relaxed) as u8);
     }
-    let is_set_up = is_set_up.or_else(|error| end::remove(&branch).and(Err(error)))?;
+    // If the removal fails too, `recover` tries again, and the first cause matters more.
+    let is_set_up = is_set_up.inspect_err(|_| drop(end::remove(&branch)))?;
     store::remove(&branch.directory.unfinished_mark())?;
     drop(being_created);
 
@@ -152,14 +160,17 @@ fn remote_url(text: &str) -> Result<String> {
 }
 
 fn check_name_is_free(host: &Host, new: &BranchRecord) -> Result<()> {
-    let is_taken =
-        Branch::all(host).iter().any(|other| other.name() == new.branch && other.record.project == new.project);
+    let is_of_same_project = |other: &Branch| {
+        other.record.project == new.project
+            || (other.is_adopted() && new.remote.is_some() && other.record.remote == new.remote)
+    };
+    let is_taken = Branch::all(host).iter().any(|other| other.name() == new.branch && is_of_same_project(other));
     ensure!(!is_taken, "{0} has a sandbox already. To join it: yolo attach {0}", new.branch);
     Ok(())
 }
 
 /// Stores the record, marked as unfinished. Returns the lock on that mark.
-fn register(host: &Host, branch: &Branch) -> Result<Lock> {
+pub(super) fn register(host: &Host, branch: &Branch) -> Result<Lock> {
     let _one_at_a_time = BranchDirectory::lock_all(host)?;
     check_name_is_free(host, &branch.record)?;
     let being_created = Lock::wait(&branch.directory.unfinished_mark())?;

@@ -5,7 +5,7 @@ use crate::{
     agent::{self, login::Account, settings::Places},
     config::{Config, Flags, Purpose},
     host::Host,
-    runtime::BRANCH_HOME,
+    runtime::{self, BRANCH_HOME},
     sandbox::{Basis, Particulars, install},
     spec::{Life, Part, Spec, StartupFile},
     state::{
@@ -25,6 +25,10 @@ use yolo_protocol::Step;
 /// The names of its own start-up files.
 pub const SCRIPT: &str = "branch";
 pub const SETUP_STEPS: &str = "setup.json";
+
+/// A remote sandbox that has `Account::None` is for want of this.
+pub const NO_REMOTE_LOGIN: &str = "a `yolo login` can't be shared with a cluster, since only this machine can renew it. Set \
+    ANTHROPIC_API_KEY, or CLAUDE_CODE_OAUTH_TOKEN from `claude setup-token`";
 
 /// All that it takes to boot the sandbox.
 pub struct Prepared {
@@ -46,13 +50,17 @@ pub fn stored_config(host: &Host, record: &BranchRecord) -> Result<Config> {
 
 impl Prepared {
     pub fn new(config: Config, record: &BranchRecord, is_damaged: bool) -> Result<Self> {
-        let account = Account::of_user(&config);
-        let (basis, mut parts) = Basis::prepare(&config, account)?;
+        let name = config.settings.runtime.as_deref();
+        let is_remote =
+            name.is_some_and(|name| runtime::open(&config.host, name).is_ok_and(|it| it.remote().is_some()));
+        // A login's token lasts for hours, and only this machine can renew it.
+        let account = Some(Account::of_user(&config)).filter(|it| !is_remote || it.source().is_none());
+        let account = account.unwrap_or(Account::None);
+        let (basis, mut parts) = Basis::prepare_for_branch(&config, account)?;
         let home = Path::new(BRANCH_HOME);
-        parts.extend(agent::settings::parts(
-            &config,
-            &Places { home, claude: &home.join(".claude"), work: &home.join("work") },
-        ));
+        let places = Places { home, claude: &home.join(".claude"), work: &home.join("work") };
+        let settings = agent::settings::parts(&config, &places).into_iter();
+        parts.extend(settings.map(|part| if is_remote { part.with_copies_for_mounts() } else { part }));
         parts.push(login::part(&config));
         parts.extend([own_part(&config, record)?, uncommitted::credentials(&config, &record.dotenv)?]);
         let has_lost_project =

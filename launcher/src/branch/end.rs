@@ -30,9 +30,10 @@ pub fn remove(branch: &Branch) -> Result<()> {
     Ok(files::remove_tree(&branch.directory.path)?)
 }
 
-/// Removes what a killed `create` or `delete` has left, and migrates the disks of stopped sandboxes.
+/// Removes what a killed `create` or `delete` has left, and migrates the disks of stopped sandboxes. Remote ones are
+/// left to `refresh`, so that a cluster that does not answer holds up no other command.
 pub fn recover(host: &Host) {
-    for branch in Branch::all(host) {
+    for branch in Branch::all(host).into_iter().filter(|branch| !branch.is_remote()) {
         // Another yolo may have deleted it meanwhile.
         if let Some(error) = recover_one(host, &branch).err().filter(|_| branch.directory.path.exists()) {
             // The command that the user asked for goes on regardless.
@@ -41,7 +42,7 @@ pub fn recover(host: &Host) {
     }
 }
 
-fn recover_one(host: &Host, branch: &Branch) -> Result<()> {
+pub(super) fn recover_one(host: &Host, branch: &Branch) -> Result<()> {
     let mark = branch.directory.unfinished_mark();
     if mark.exists() {
         // The mark is looked at again, since a creation may have ended well just now.

@@ -1,12 +1,14 @@
 //! A branch sandbox as it is stored, and the ways to find one.
 
 use crate::{
+    config::trust,
     host::{Host, say},
     runtime::{self, Running},
     state::{
         Project,
         branches::{BranchDirectory, BranchRecord},
         store::Lock,
+        trust::TrustRecord,
     },
 };
 use anyhow::{Context, Result, bail};
@@ -20,7 +22,7 @@ pub struct Branch {
 }
 
 impl Branch {
-    /// The oldest first.
+    /// The oldest first. Of the remote ones, these are the ones that `refresh` has last found.
     pub fn all(host: &Host) -> Vec<Self> {
         let mut all: Vec<_> = BranchDirectory::all(host)
             .into_iter()
@@ -50,8 +52,13 @@ impl Branch {
 
     /// This project's sandbox for the branch `name`, or else the only one there is. A sandbox's own name does as well.
     pub fn find(host: &Host, name: &str) -> Result<Self> {
-        let (mut found, others): (Vec<_>, Vec<_>) =
-            Self::all(host).into_iter().partition(|branch| branch.name() == name || branch.sandbox.name == name);
+        let is_named = |branch: &Self| branch.name() == name || branch.sandbox.name == name;
+        let mut all = Self::all(host);
+        if !all.iter().any(is_named) {
+            runtime::list_remote(host).failures.iter().for_each(|failure| say(&format!("{failure:#}")));
+            all = Self::all(host);
+        }
+        let (mut found, others): (Vec<_>, Vec<_>) = all.into_iter().partition(is_named);
         if let Ok(project) = Project::here(host)
             && found.iter().any(|branch| branch.is_of(&project))
         {
@@ -74,8 +81,23 @@ impl Branch {
         &self.record.branch
     }
 
+    /// A project has another path on another machine, so a sandbox from there is known by its remote too.
     pub fn is_of(&self, project: &Project) -> bool {
+        let has_remote = |url: &String| match TrustRecord::load(project) {
+            Ok(Some(trusted)) => trusted.remotes.push.contains(url),
+            _ => trust::current_remotes(project).push.contains(url),
+        };
         self.record.project.as_ref() == Some(&project.name)
+            || (self.is_adopted() && self.record.remote.as_ref().is_some_and(has_remote))
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.sandbox.runtime.remote().is_some()
+    }
+
+    /// Whether another machine has made it.
+    pub fn is_adopted(&self) -> bool {
+        self.directory.is_adopted()
     }
 
     /// Whoever starts, stops or moves the sandbox holds this.
@@ -94,11 +116,16 @@ impl Branch {
     }
 }
 
-/// The project's branch sandboxes that run, once those that are starting have booted. One whose record is damaged may
-/// be any project's, and counts if `with_damaged`.
-pub fn started_in(host: &Host, project: &Project, with_damaged: bool) -> Vec<Result<Running>> {
+/// The project's branch sandboxes that run, once those that are starting have booted. The remote ones come last.
+///
+/// If it is `for_deny`, more count: one whose record is damaged, which may be any project's, and every remote one, which
+/// another machine may start as it is.
+pub fn started_in(host: &Host, project: &Project, for_deny: bool) -> Vec<Result<Running>> {
     let if_running = |branch: &Branch| -> Result<Option<Running>> {
         let Some(_has_booted) = branch.directory.lock()? else { return Ok(None) };
+        if for_deny && branch.is_remote() {
+            return Ok(Some(branch.sandbox.clone()));
+        }
         let runs = branch
             .sandbox
             .is_running()
@@ -106,6 +133,7 @@ pub fn started_in(host: &Host, project: &Project, with_damaged: bool) -> Vec<Res
         Ok(runs.then(|| branch.sandbox.clone()))
     };
     let mut all = Branch::all(host);
-    all.retain(|branch| branch.is_of(project) || (with_damaged && branch.damage.is_some()));
+    all.retain(|branch| branch.is_of(project) || (for_deny && branch.damage.is_some()));
+    all.sort_by_key(Branch::is_remote);
     all.iter().filter_map(|branch| if_running(branch).transpose()).collect()
 }

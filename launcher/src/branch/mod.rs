@@ -8,11 +8,15 @@ mod end;
 mod find;
 pub mod login;
 pub mod prompt;
+mod remote;
 mod start;
 mod tools;
+mod trial;
 
 pub use clone::{UnsavedWork, fetch, script};
 pub use create::{Request, create};
 pub use end::{recover, remove, stop};
 pub use find::{Branch, started_in};
+pub use remote::{newly_found_in, refresh};
 pub use start::ensure_running;
+pub use trial::try_out;

@@ -1,35 +1,62 @@
 //! Boots a branch's sandbox.
 
 use super::{
-    describe::{Prepared, stored_config},
+    describe::{NO_REMOTE_LOGIN, Prepared, stored_config},
     find::Branch,
     login, tools,
 };
 use crate::{
+    agent::login::Account,
     config::{Config, ImageSources},
     host::{Host, program, say},
-    image, runtime,
-    sandbox::{self, ports},
+    image,
+    runtime::{self, Remote},
+    sandbox::{self, grants, ports},
     spec::{Input, Spec, prepare_command},
     state::store::Lock,
 };
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 /// Starts the sandbox if it is not running.
 pub fn ensure_running(host: &Host, branch: &Branch) -> Result<()> {
     let lock = branch.lock()?;
     ensure!(!branch.directory.unfinished_mark().exists(), "the sandbox for {} is still being created", branch.name());
-    // A sandbox that is at its pids limit does not answer, and must not be taken for a stopped one.
-    if branch.sandbox.is_running()? {
+    let is_running = match branch.sandbox.runtime.remote() {
+        Some(runtime) => resume(host, branch, runtime)?,
+        // A sandbox that is at its pids limit does not answer, and must not be taken for a stopped one.
+        None => branch.sandbox.is_running()?,
+    };
+    if is_running {
         ports::start(host, &branch.sandbox, false);
         return login::start_follower(&branch.directory);
     }
     branch.sandbox.runtime.remove(&branch.sandbox.name)?;
     ensure_disk(host, branch, &lock)?;
     let mut prepared = Prepared::new(stored_config(host, &branch.record)?, &branch.record, branch.damage.is_some())?;
+    if prepared.account == Account::None {
+        say(&format!("Claude is not signed in there: {NO_REMOTE_LOGIN}, and run: yolo stop {}", branch.name()));
+    }
     prepared.basis.ensure_image(host)?;
     boot(host, branch, &mut prepared, &lock)?;
     boot_again_for_other_tools(host, branch, prepared.config, &lock)
+}
+
+/// Tells whether the sandbox now runs as it was last booted. If not, this machine is to boot it.
+///
+/// Only the machine that made a sandbox has its project's policy, so no other gives it a new one, or any credential.
+fn resume(host: &Host, branch: &Branch, remote: &dyn Remote) -> Result<bool> {
+    let (is_running, is_adopted) = (branch.sandbox.is_running()?, branch.is_adopted());
+    if is_adopted && !is_running {
+        // `yolo watch` learns of a start from an event in the sandbox's directory.
+        branch.directory.mark_as_adopted()?;
+    }
+    if (is_running || is_adopted) && remote.resume(&branch.sandbox.name, is_running)? {
+        return grants::tell_owed_denies(host, &branch.sandbox).map(|()| true);
+    }
+    if is_adopted {
+        bail!("the last start of {} has not finished. Start it on the machine that made it", branch.name());
+    }
+    Ok(false)
 }
 
 /// Call it once the sandbox has its clone, and before anything else runs in it.

@@ -2,6 +2,7 @@
 
 use crate::{
     agent::login::Account,
+    branch,
     config::{Config, Flags, Purpose},
     host::{Host, print},
     sandbox::Basis,
@@ -22,8 +23,9 @@ pub fn run(host: &Host, runtime: Option<String>) -> Result<u8> {
         Err(error) => return report.row("runtime and policy", Err(error)).map(|()| 1),
     };
     report.row("runtime and policy", Ok(basis.runtime.name()))?;
-    report
-        .row("sign-in", is_signed_in.then_some("found").ok_or(anyhow!("set ANTHROPIC_API_KEY, or run `yolo login`")))?;
+    let is_remote = basis.runtime.remote().is_some();
+    let cure = if is_remote { "CLAUDE_CODE_OAUTH_TOKEN" } else { "run `yolo login`" };
+    report.row("sign-in", is_signed_in.then_some("found").ok_or(anyhow!("set ANTHROPIC_API_KEY, or {cure}")))?;
     if !config.has_firewall {
         return report.row("guards", Err(anyhow!("they are off; unset YOLO_NO_FIREWALL"))).map(|()| 1);
     }
@@ -32,13 +34,8 @@ pub fn run(host: &Host, runtime: Option<String>) -> Result<u8> {
     }
     report.row("image", Ok(basis.image()))?;
 
-    // The results go to a file, so that the refusals which the script provokes are not taken for faults.
-    let script = ["bash", "-c", include_str!("../../../images/doctor.sh"), "doctor", MARKER].map(str::to_owned);
-    let ran = session::run(&config, &Work::Command(script.into())).and_then(|status| {
-        ensure!(status == 0, "see the message above");
-        Ok(())
-    });
-    for line in fs::read_to_string(config.project.workspace.join("results")).unwrap_or_default().lines() {
+    let (results, ran) = try_guards(config, is_remote);
+    for line in results.lines() {
         if let [verdict, check, detail] = line.splitn(3, '\t').collect::<Vec<_>>()[..] {
             report.row(check, if verdict == "ok" { Ok(detail) } else { Err(anyhow!("{detail}")) })?;
         }
@@ -49,12 +46,27 @@ pub fn run(host: &Host, runtime: Option<String>) -> Result<u8> {
     Ok(report.has_failure.into())
 }
 
+/// Returns the script's results, as far as it got, and whether it ran to its end.
+fn try_guards(config: Config, is_remote: bool) -> (String, Result<()>) {
+    // The results go to a file, so that the refusals which the script provokes are not taken for faults.
+    let script = ["bash", "-c", include_str!("../../../images/doctor.sh"), "doctor", MARKER];
+    if is_remote {
+        return branch::try_out(config, &script)
+            .map_or_else(|error| (String::new(), Err(error)), |text| (text, Ok(())));
+    }
+    let ran = session::run(&config, &Work::Command(script.map(str::to_owned).into())).and_then(|status| {
+        ensure!(status == 0, "see the message above");
+        Ok(())
+    });
+    (fs::read_to_string(config.project.workspace.join("results")).unwrap_or_default(), ran)
+}
+
 /// The runtime and the sign-in are those that a session here would have. The sandbox gets nothing of the project.
 fn prepare(host: &Host, runtime: Option<String>) -> Result<(Config, Basis, bool)> {
     let flags = Flags { sandbox: SandboxTable { runtime, ..SandboxTable::default() }, incognito: false, dry_run: true };
     let project = Project::here(host).or_else(|_| Project::scratch(host))?;
     let of_session = Config::resolve(host, project, &flags, Purpose::Session)?;
-    let is_signed_in = !Account::of_user(&of_session).is_missing(host);
+    let account = Account::of_user(&of_session);
 
     let env = [("GITHUB_TOKEN".to_owned().try_into().map_err(Error::msg)?, Text(MARKER.to_owned()))].into();
     let config = Config::for_yolo_itself(
@@ -62,7 +74,12 @@ fn prepare(host: &Host, runtime: Option<String>) -> Result<(Config, Basis, bool)
         SandboxTable { runtime: of_session.settings.runtime, env, ..SandboxTable::default() },
         false,
     )?;
-    let (basis, _) = Basis::prepare(&config, Account::None)?;
+    let (basis, _) = Basis::prepare_for_branch(&config, Account::None)?;
+    let is_signed_in = match basis.runtime.remote() {
+        // A cluster can't have a login.
+        Some(remote) => remote.check_access().map(|()| account.source().is_none())?,
+        None => !account.is_missing(host),
+    };
     Ok((config, basis, is_signed_in))
 }
 

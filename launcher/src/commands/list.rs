@@ -12,7 +12,7 @@ use std::{io::Write, thread};
 use tabwriter::TabWriter;
 use yolo_protocol::status::{State, Status};
 
-/// The counts are known only while the sandbox runs.
+/// The counts are known only while the sandbox runs, and only if it is local: to ask each remote one would take a call each.
 #[derive(Serialize)]
 struct Row {
     branch: String,
@@ -30,23 +30,28 @@ struct Row {
 
 pub fn run(host: &Host, json: bool) -> Result<u8> {
     branch::recover(host);
+    let remote_states = branch::refresh(host);
     let all = Branch::all(host);
     all.iter().for_each(Branch::report_damage);
     let rows: Vec<_> = thread::scope(|scope| {
-        let askers: Vec<_> = all.iter().map(|branch| scope.spawn(|| row(host, branch))).collect();
+        let askers: Vec<_> = all
+            .iter()
+            .map(|branch| scope.spawn(|| row(host, branch, remote_states.get(&branch.sandbox.name).copied())))
+            .collect();
         askers.into_iter().map(|asker| asker.join().expect("it does not panic")).collect()
     });
     print(&if json { pretty_json(&rows)? } else { table(&rows)? })?;
     Ok(0)
 }
 
-fn row(host: &Host, branch: &Branch) -> Row {
-    let (record, runs) = (&branch.record, branch.sandbox.is_running().ok());
-    let running = Some(branch).filter(|_| runs == Some(true));
+fn row(host: &Host, branch: &Branch, remote_state: Option<&'static str>) -> Row {
+    let local_state = || branch.sandbox.is_running().ok().map(|runs| if runs { "running" } else { "stopped" });
+    let (record, state) = (&branch.record, if branch.is_remote() { remote_state } else { local_state() });
+    let running = Some(branch).filter(|_| state == Some("running") && !branch.is_remote());
     let work = running.and_then(|branch| UnsavedWork::of(branch).ok());
     let status = running.and_then(|branch| status::now(&branch.sandbox).ok());
-    let activity = match (runs, &status) {
-        (Some(false), _) => Some("stopped"),
+    let activity = match (state, &status) {
+        (Some("stopped"), _) => Some("stopped"),
         (_, Some(status)) if status.activity.state == State::Working => Some("working"),
         (_, status) => status.as_ref().map(|_| "waiting"),
     };
@@ -57,7 +62,7 @@ fn row(host: &Host, branch: &Branch) -> Row {
         .or(record.workspace.clone());
     Row {
         branch: record.branch.clone(),
-        state: runs.map_or("unknown", |runs| if runs { "running" } else { "stopped" }),
+        state: state.unwrap_or("unknown"),
         activity,
         activity_seconds: status.as_ref().map(Status::seconds_in_state),
         last_message: status.as_ref().map(|status| status.activity.message.clone()).filter(|text| !text.is_empty()),

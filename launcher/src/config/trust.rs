@@ -52,7 +52,8 @@ impl ProjectFile {
 
 /// All of a policy file that restricts the agent.
 fn restrictions(content: Content) -> Content {
-    let Content { mut network, credentials, secrets, git, image: _, tools: _, sandbox, workspace } = content;
+    let Content { mut network, credentials, secrets, git, image: _, tools: _, sandbox, workspace, kubernetes: _ } =
+        content;
     network.retain(|list, _| ![List::Allow, List::Passthrough, List::Storage].contains(list));
     let SandboxTable { runtime, memory, cpus, ssh, host_login, .. } = sandbox;
     let [ssh, host_login] = [ssh, host_login].map(|switch| switch.filter(|is_on| !is_on));

@@ -4,18 +4,20 @@ use super::startup_files;
 use crate::{
     host::{Host, program},
     spec::{Abilities, Input, Part, Spec},
-    state::branches::BranchDirectory,
+    state::branches::{BranchDirectory, BranchRecord},
 };
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Error, Result, anyhow, ensure};
 use std::{
+    collections::BTreeMap,
     fs::{self, File},
     os::unix::process::CommandExt,
     path::Path,
     process::{Child, Command, Stdio},
-    sync::Arc,
+    sync::{Arc, LazyLock, atomic::AtomicUsize},
     thread,
     time::Duration,
 };
+use yolo_policy::Change;
 
 pub trait Runtime: Send + Sync {
     fn name(&self) -> &'static str;
@@ -33,12 +35,12 @@ pub trait Runtime: Send + Sync {
 
     /// The client that runs the sandbox and ends with it. Making it has no effect, so it also serves for a dry run.
     fn client(&self, spec: &Spec) -> Result<Command>;
-    /// Gets the start-up files to where `client` expects them. By default they are mounted from the host.
+    /// Gets the start-up files to where `client` or `start_detached` expects them.
     fn deliver_files(&self, host: &Host, spec: &Spec) -> Result<()> {
         startup_files::write(host, spec)
     }
     /// Starts a sandbox that outlasts the launcher, and returns once it has booted. By default that is `client`, left
-    /// to itself; a runtime with no local client replaces this and `deliver_files`.
+    /// to itself; a runtime with no local client replaces this.
     fn start_detached(&self, spec: &Spec) -> Result<()> {
         let errors = spec.host_directory.join("errors.txt");
         let mut client = self.client(spec)?;
@@ -65,6 +67,36 @@ pub trait Runtime: Send + Sync {
     fn remove(&self, name: &str) -> Result<()>;
 
     fn disks(&self) -> &dyn Disks;
+    fn remote(&self) -> Option<&dyn Remote> {
+        None
+    }
+}
+
+/// What a runtime does whose sandboxes are on other machines. They restart with no launcher near, and the user may reach
+/// them from several machines.
+pub trait Remote: Sync {
+    /// The runtime on the user's machine that builds its image, and runs yolo's own sandboxes.
+    fn local(&self) -> Arc<dyn Runtime>;
+    /// Fails, and says why, unless the user can make a new sandbox.
+    fn check_access(&self) -> Result<()>;
+    /// Whether the image is where the sandboxes get it, so that it need not be built.
+    fn has_pushed(&self, tag: &str) -> bool;
+    fn agent_ids(&self, name: &str) -> (u32, u32);
+    /// What would be made for a sandbox, with no secret.
+    fn describe(&self, spec: &Spec, record: &BranchRecord) -> Result<String>;
+    /// Gives each of the user's sandboxes a directory on this machine, and removes those of the deleted ones.
+    fn list(&self) -> Listing;
+    /// Returns once the sandbox has booted as it last did, or with false if that boot was cut short.
+    fn resume(&self, name: &str, is_running: bool) -> Result<bool>;
+    /// Makes a change of the policy outlast a restart.
+    fn keep(&self, name: &str, change: &Change) -> Result<()>;
+}
+
+#[derive(Default)]
+pub struct Listing {
+    /// `running`, `starting` or `stopped`, by the sandbox's name.
+    pub states: BTreeMap<String, &'static str>,
+    pub failures: Vec<Error>,
 }
 
 /// Where a runtime keeps the work of branch sandboxes. No `prune` command may be able to delete it.
@@ -83,6 +115,10 @@ pub trait Disks {
         Ok(())
     }
 }
+
+/// The signal that has interrupted yolo, or 0. A command that catches signals puts it here, so that a long wait for a
+/// remote sandbox ends.
+pub static INTERRUPTION: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
 pub const BRANCH_HOME: &str = "/yolo/disk/home";
 

@@ -6,6 +6,7 @@ mod engine;
 mod host_disk;
 mod interface;
 mod known_docker;
+mod kubernetes;
 mod progress;
 mod startup_files;
 pub mod vm;
@@ -14,17 +15,19 @@ use crate::{host::Host, state::branches::BranchDirectory};
 use anyhow::{Context, Result, anyhow};
 use apple::Apple;
 use engine::Engine;
-pub use interface::{BRANCH_HOME, Running, Runtime};
+pub use interface::{BRANCH_HOME, INTERRUPTION, Listing, Remote, Running, Runtime};
+use kubernetes::Kubernetes;
 use std::sync::Arc;
 use vm::Vm;
 
 type Open = fn(&Host) -> Arc<dyn Runtime>;
 
-const RUNTIMES: [(&str, Open); 4] = [
+const RUNTIMES: [(&str, Open); 5] = [
     ("docker", |host| Arc::new(Engine::docker(Some(host)))),
     ("podman", |_| Arc::new(Engine::podman())),
     ("apple", |_| Arc::new(Apple)),
     ("vm", |host| Arc::new(Vm::new(host))),
+    ("kubernetes", |host| Arc::new(Kubernetes::new(host))),
 ];
 
 pub fn names() -> [&'static str; RUNTIMES.len()] {
@@ -57,6 +60,16 @@ pub fn choose(host: &Host, wanted: Option<&str>) -> Result<Arc<dyn Runtime>> {
 
 fn all(host: &Host) -> impl Iterator<Item = Arc<dyn Runtime>> {
     RUNTIMES.iter().map(move |(_, open)| open(host))
+}
+
+/// The user's sandboxes on every remote runtime.
+pub fn list_remote(host: &Host) -> Listing {
+    let mut whole = Listing::default();
+    for Listing { states, failures } in all(host).filter_map(|runtime| Some(runtime.remote()?.list())) {
+        whole.states.extend(states);
+        whole.failures.extend(failures);
+    }
+    whole
 }
 
 /// For a sandbox whose record is damaged: whichever runtime is running it.

@@ -1,4 +1,4 @@
-//! Writes a sandbox's start-up files to a directory of the host's, which a local runtime then mounts.
+//! Writes a sandbox's start-up files to a directory of the host's, which a runtime then mounts or sends.
 
 use crate::{
     host::{Host, files, secrets::has_secret},
@@ -23,7 +23,7 @@ pub fn mounts_with_files(spec: &Spec) -> Vec<Mount> {
     mounts
 }
 
-fn directory(spec: &Spec) -> PathBuf {
+pub fn directory(spec: &Spec) -> PathBuf {
     spec.host_directory.join("seed")
 }
 

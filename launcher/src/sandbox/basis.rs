@@ -2,14 +2,14 @@
 
 use crate::{
     agent::{self, login::Account},
-    config::Config,
+    config::{Config, trust},
     host::{Host, agent_ids, say},
     image,
     runtime::{self, Running, Runtime},
     spec::{self, Build, Life, Limits, Message, Mount, Outline, Part, Spec},
     state::say_once,
 };
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use nix::unistd::getuid;
 use std::{os::unix::fs::MetadataExt, path::Path, sync::Arc, thread};
 
@@ -29,15 +29,40 @@ pub struct Particulars<'a> {
 }
 
 impl Basis {
-    /// Also returns the common parts. Nothing is built or written yet.
+    /// For a session. Also returns the common parts. Nothing is built or written yet.
     pub fn prepare(config: &Config, account: Account) -> Result<(Self, Vec<Part>)> {
+        Self::prepare_on(config, account, |runtime| {
+            let Some(remote) = runtime.remote() else { return Ok(runtime) };
+            ensure!(
+                config.project.scratch.is_some(),
+                "a session works on this machine's files, which {0} can't reach. For a sandbox there, with a clone of its \
+                 own: yolo create BRANCH --runtime {0}",
+                runtime.name()
+            );
+            // yolo's own sandboxes, which sign in or install tools, fill this machine's state.
+            let local = remote.local();
+            local.check().map(|()| local)
+        })
+    }
+
+    /// The same for a branch sandbox, which every runtime can run.
+    pub fn prepare_for_branch(config: &Config, account: Account) -> Result<(Self, Vec<Part>)> {
+        Self::prepare_on(config, account, Ok)
+    }
+
+    fn prepare_on(
+        config: &Config,
+        account: Account,
+        instead_of: impl FnOnce(Arc<dyn Runtime>) -> Result<Arc<dyn Runtime>>,
+    ) -> Result<(Self, Vec<Part>)> {
         // Each of these waits for other programs, so they run side by side.
         thread::scope(|scope| {
             let runtime = scope.spawn(|| runtime::choose(&config.host, config.settings.runtime.as_deref()));
             let git_settings = scope.spawn(|| agent::git_settings::parts(config));
             let builds = image::builds(config)?;
-            let runtime = runtime.join().expect("it does not panic")?;
-            let has_image = builds.last().is_some_and(|build| runtime.has_image(&build.tag));
+            let runtime = instead_of(runtime.join().expect("it does not panic")?)?;
+            let is_pushed = |tag| runtime.remote().is_some_and(|remote| remote.has_pushed(tag));
+            let has_image = builds.last().is_some_and(|build| is_pushed(&build.tag) || runtime.has_image(&build.tag));
 
             let mut parts = git_settings.join().expect("it does not panic");
             parts.push(agent::environment::part(config, account));
@@ -86,16 +111,22 @@ impl Basis {
             layers: config.layers_with_saved_denies()?,
             abilities: self.runtime.abilities(),
             user_uid: getuid().as_raw(),
-            agent_ids: agent_ids(),
+            agent_ids: self.runtime.remote().map_or_else(agent_ids, |remote| remote.agent_ids(name)),
             owner_of: &|path| path.metadata().ok().map(|found| found.uid()),
         };
         spec::join(outline, parts)
     }
 }
 
-fn settings_part(Config { settings, .. }: &Config) -> Part {
+fn settings_part(Config { settings, layers, .. }: &Config) -> Part {
     let mut part = Part::of_mounts(settings.mounts.iter().map(|mount| Mount::in_place(&mount.path, mount.writable)));
     part.messages.extend(settings.left_out.iter().cloned().map(Message::Warning));
+    if layers.iter().any(|layer| layer.source == trust::FILE && layer.content.kubernetes != Default::default()) {
+        part.warn(format!(
+            "[kubernetes] in {} is left out, since it decides where your keys go. Put it in your own config.toml",
+            trust::FILE
+        ));
+    }
     part
 }
 

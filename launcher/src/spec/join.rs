@@ -1,11 +1,11 @@
 //! The one function that makes a whole sandbox out of its parts.
 
 use super::{Abilities, HostFiles, Message, Mount, PRIVATE, Part, STARTUP_FILES, StartupFile};
-use crate::config::Secrets;
+use crate::{config::Secrets, state::tools};
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 use yolo_policy::Layer;
@@ -22,6 +22,8 @@ pub struct Spec {
     pub mounts: Vec<Mount>,
     pub disk_image: Option<PathBuf>,
     pub files: Vec<StartupFile>,
+    /// The host's directories of the tools that it uses.
+    pub tools: BTreeSet<PathBuf>,
     pub variables: BTreeMap<String, String>,
     pub secrets: Secrets,
     /// The policy from the host, as `yolo-init` gets it.
@@ -118,6 +120,7 @@ pub fn join(outline: Outline<'_>, parts: Vec<Part>) -> Result<Spec> {
         spec.variables.extend(part.variables);
         spec.secrets.extend(part.secrets);
         spec.files.extend(part.files);
+        spec.tools.extend(part.tools);
         spec.messages.extend(part.messages);
         spec.disk_image = part.disk_image.or(spec.disk_image);
         boot.layers.extend(part.layers);
@@ -130,8 +133,10 @@ pub fn join(outline: Outline<'_>, parts: Vec<Part>) -> Result<Spec> {
         boot.log = part.log.or(boot.log);
     }
     covers.sort_by(|one, other| one.target.cmp(&other.target));
-    if outline.abilities.mounts == HostFiles::FilesAndDirectories {
-        mounts.extend(covers.drain(..).map(|cover| (cover.target.clone(), cover)));
+    match outline.abilities.mounts {
+        HostFiles::FilesAndDirectories => mounts.extend(covers.drain(..).map(|cover| (cover.target.clone(), cover))),
+        HostFiles::Directories => {}
+        HostFiles::None => _ = mounts.remove(Path::new(tools::IN_SANDBOX)),
     }
     spec.mounts = mounts.into_values().collect();
     boot.binds = covers.into_iter().map(|cover| as_bind(cover, &spec.mounts)).collect::<Result<_>>()?;

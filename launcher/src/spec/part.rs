@@ -20,6 +20,8 @@ pub struct Part {
     /// Mounts over paths of the workspace. They may be many, and may be files. The source of each is within one of the
     /// sandbox's other mounts, unless the runtime can mount files itself.
     pub covers: Vec<Mount>,
+    /// The directories of the tools' store that the sandbox uses. A runtime that can't mount the store copies these.
+    pub tools: Vec<PathBuf>,
     pub variables: Vec<(String, String)>,
     /// Variables that the agent gets unless the user's image or `--env` has them.
     pub default_variables: Vec<(String, String)>,
@@ -116,6 +118,16 @@ impl Part {
             Mount { source: directory.to_owned(), target: "/run/yolo/log".into(), writable: false },
         ];
         Self { log: Some(writable), ..Self::of_mounts(mounts) }
+    }
+
+    /// For a runtime that has none of the host's files: each read-only mount becomes a copy among the start-up files.
+    pub fn with_copies_for_mounts(mut self) -> Self {
+        for Mount { source, target, .. } in self.mounts.extract_if(.., |mount| !mount.writable) {
+            let name = Path::new("copies").join(target.strip_prefix("/").unwrap_or(&target));
+            self.root_steps.push(RootStep::Link { path: target, target: StartupFile::path(&name) });
+            self.files.push(StartupFile::copy(name, source));
+        }
+        self
     }
 
     pub fn set(&mut self, name: &str, value: impl ToString) {

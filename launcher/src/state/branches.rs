@@ -5,11 +5,11 @@ use super::{
     store::{self, Lock, Stored},
 };
 use crate::host::{Host, files};
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use std::path::PathBuf;
-use yolo_policy::SandboxTable;
+use yolo_policy::{Entry, SandboxTable};
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct BranchRecord {
@@ -56,6 +56,16 @@ impl Stored for BranchRecord {
     }
 }
 
+/// A deny that a remote sandbox has yet to be told of.
+#[derive(Serialize, Deserialize)]
+struct OwedDeny {
+    entry: Entry,
+}
+
+impl Stored for OwedDeny {
+    const VERSION: u64 = 1;
+}
+
 #[derive(Clone)]
 pub struct BranchDirectory {
     /// The sandbox has this name too.
@@ -93,6 +103,37 @@ impl BranchDirectory {
 
     pub fn save(&self, record: &BranchRecord) -> Result<()> {
         store::save(&self.record_file(), record)
+    }
+
+    pub fn load(&self) -> Result<BranchRecord> {
+        store::load(&self.record_file())?.with_context(|| format!("{:?} is missing", self.record_file()))
+    }
+
+    pub fn is_on_record(&self) -> bool {
+        self.record_file().exists()
+    }
+
+    /// Each has a file of its own, so this needs no lock.
+    pub fn owe_deny(&self, entry: &Entry) -> Result<()> {
+        let file = self.path.join("owed-denies").join(format!("{:x}.json", fastrand::u64(..)));
+        store::save(&file, &OwedDeny { entry: entry.clone() })
+    }
+
+    /// Each comes with its file, which is to be removed once the sandbox has been told.
+    pub fn owed_denies(&self) -> Result<Vec<(PathBuf, Entry)>> {
+        let mut files = files::children(&self.path.join("owed-denies"));
+        files.retain(|file| file.extension().is_some_and(|extension| extension == "json"));
+        let read = |file: PathBuf| store::load(&file).map(|owed| owed.map(|OwedDeny { entry }| (file, entry)));
+        files.into_iter().filter_map(|file| read(file).transpose()).collect()
+    }
+
+    /// Records that another machine has made the sandbox.
+    pub fn mark_as_adopted(&self) -> Result<()> {
+        store::write(&self.path.join("adopted"), b"made on another machine\n")
+    }
+
+    pub fn is_adopted(&self) -> bool {
+        self.path.join("adopted").exists()
     }
 
     /// It has the agent's home with the clone, and the log; unless the runtime has a place of its own for those.

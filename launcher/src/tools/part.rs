@@ -62,6 +62,7 @@ pub fn part(config: &Config, declared: &Declared, home: &Path, workspace: &Path)
         }
         // A project's own npm must come before the one of its Node.
         part.programs.insert(1, directory.join(".yolo/bin"));
+        part.tools.push(store.on_host(&directory));
         part.further_programs.push(directory.join("bin"));
         part.steps.push(into_home(directory.join(".yolo/home")));
         let mut layer = Layer::empty(&format!("{package} {version}"));

@@ -2,6 +2,7 @@
 
 mod boot;
 mod dns;
+mod kubernetes;
 mod ports;
 mod proxy;
 mod report;
@@ -13,7 +14,7 @@ use std::{env, thread};
 
 type Part = fn(&mut Report);
 
-const PARTS: [(&str, Part); 10] = [
+const PARTS: [(&str, Part); 11] = [
     ("boot", boot::beside_peers),
     ("start", runtimes::start),
     ("workspace", workspace::large_project),
@@ -24,6 +25,7 @@ const PARTS: [(&str, Part); 10] = [
     ("ports", ports::added_time),
     ("npm", runtimes::install),
     ("branches", runtimes::branches),
+    ("kubernetes", kubernetes::sandboxes),
 ];
 
 fn main() {

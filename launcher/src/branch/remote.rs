@@ -1,0 +1,57 @@
+//! What is different for a branch sandbox on a remote runtime, which other machines of the user's know too.
+
+use super::{end, find::Branch};
+use crate::{
+    host::{Host, say},
+    runtime::{self, Remote, Running},
+    sandbox::grants,
+    state::{Project, branches::BranchDirectory},
+};
+use anyhow::Result;
+use std::{collections::BTreeMap, thread};
+
+/// Learns which sandboxes the user has on remote runtimes, and returns their states by their names. With no such
+/// runtime in use, it asks no one. A runtime that does not answer is reported, and its sandboxes have no state.
+pub fn refresh(host: &Host) -> BTreeMap<String, &'static str> {
+    let listing = runtime::list_remote(host);
+    listing.failures.iter().for_each(|failure| say(&format!("{failure:#}")));
+    catch_up(host, &listing.states);
+    listing.states
+}
+
+/// The same before a new sandbox is made, which fails at once if the user can't make one.
+pub(super) fn prepare_for_new(host: &Host, remote: &dyn Remote) -> Result<()> {
+    let listing = thread::scope(|threads| {
+        let listing = threads.spawn(|| remote.list());
+        remote.check_access().map(|()| listing.join().expect("it does not panic"))
+    })?;
+    catch_up(host, &listing.states);
+    Ok(())
+}
+
+/// Does what has had to wait until the runtime answers.
+fn catch_up(host: &Host, states: &BTreeMap<String, &str>) {
+    for branch in Branch::all(host).iter().filter(|branch| branch.is_remote()) {
+        let done = if branch.directory.unfinished_mark().exists() {
+            end::recover_one(host, branch)
+        } else if states.contains_key(&branch.sandbox.name) {
+            grants::tell_owed_denies(host, &branch.sandbox)
+        } else {
+            Ok(())
+        };
+        if let Err(error) = done {
+            say(&format!("{error:#}"));
+        }
+    }
+}
+
+/// The project's remote sandboxes that this machine has not known of until now.
+pub fn newly_found_in(host: &Host, project: &Project) -> Vec<Result<Running>> {
+    let known: Vec<_> = BranchDirectory::all(host).into_iter().map(|(directory, _)| directory.name).collect();
+    for failure in runtime::list_remote(host).failures {
+        say(&format!("can't look for sandboxes that your other machines have made: {failure:#}"));
+    }
+    let new =
+        Branch::all(host).into_iter().filter(|branch| branch.is_adopted() && !known.contains(&branch.sandbox.name));
+    new.filter(|branch| branch.is_of(project)).map(|branch| Ok(branch.sandbox)).collect()
+}

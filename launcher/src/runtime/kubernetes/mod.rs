@@ -1,0 +1,268 @@
+//! Branch sandboxes on a Kubernetes cluster, through kubectl. Each is a StatefulSet of one Pod, a volume claim and a
+//! Secret, all with the sandbox's name. An engine on the user's machine builds the image.
+
+mod changes;
+mod delivery;
+mod image;
+mod kubectl;
+mod listing;
+mod objects;
+mod place;
+mod rights;
+mod trouble;
+
+use super::{
+    engine::Engine,
+    interface::{BRANCH_HOME, Disks, Listing, Remote, Runtime},
+};
+use crate::{
+    host::{Host, pretty_json},
+    spec::{Abilities, Input, Part, Spec},
+    state::{
+        branches::{BranchDirectory, BranchRecord},
+        runs,
+    },
+};
+use anyhow::{Context, Result, bail};
+use image::Pushed;
+use kubectl::Kubectl;
+use objects::Objects;
+use place::Place;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use std::{
+    path::Path,
+    process::Command,
+    sync::{Arc, OnceLock},
+};
+use yolo_policy::{Change, Kubernetes as Settings};
+
+pub struct Kubernetes {
+    host: Host,
+    builder: OnceLock<Arc<Engine>>,
+    place_for_new: OnceLock<Place>,
+}
+
+impl Kubernetes {
+    pub fn new(host: &Host) -> Self {
+        Self { host: host.clone(), builder: OnceLock::new(), place_for_new: OnceLock::new() }
+    }
+
+    fn builder(&self) -> &Arc<Engine> {
+        let docker = || Some(Engine::docker(None)).filter(|docker| docker.check().is_ok());
+        self.builder.get_or_init(|| Arc::new(docker().unwrap_or_else(Engine::podman)))
+    }
+
+    fn settings(&self) -> Result<Settings> {
+        place::users_settings(&self.host)
+    }
+
+    fn repository(&self) -> Result<String> {
+        let file = self.host.config.join("config.toml");
+        self.settings()?.image_repository.with_context(|| {
+            format!(
+                "a cluster gets yolo's image from a registry. Name a repository that you can push to, in {file:?}:\n\
+                 [kubernetes]\nimage_repository = \"registry.example.com/you/yolo\""
+            )
+        })
+    }
+
+    fn place_for_new(&self) -> Result<&Place> {
+        match self.place_for_new.get() {
+            Some(place) => Ok(place),
+            None => Place::for_new(&self.settings()?).map(|place| self.place_for_new.get_or_init(|| place)),
+        }
+    }
+
+    /// There is none if nothing has been made in a cluster for this sandbox.
+    fn place_if_any(&self, name: &str) -> Result<Option<Place>> {
+        Place::of(&BranchDirectory::named(&self.host, name))
+    }
+
+    fn place(&self, name: &str) -> Result<Place> {
+        self.place_if_any(name)?.with_context(|| format!("the cluster of {name} is not known; see `yolo list`"))
+    }
+
+    /// Prints a field of one of the sandbox's objects. Returns `None` if there is no such object.
+    fn field(&self, kind: &str, name: &str, path: &str) -> Result<Option<String>> {
+        let Some(place) = self.place_if_any(name)? else { return Ok(None) };
+        let output = format!("--output=jsonpath={{{path}}}");
+        let text = place.kubectl().ask(&["get", kind, name, "--ignore-not-found", &output])?;
+        if text.is_empty() { place.check_server().map(|()| None) } else { Ok(Some(text)) }
+    }
+}
+
+fn scale(kubectl: &Kubectl, name: &str, replicas: u8) -> Result<()> {
+    let patch = json!({ "spec": { "replicas": replicas } }).to_string();
+    kubectl.ask(&["patch", "statefulset", name, "--type=merge", "--patch", &patch]).map(drop)
+}
+
+impl Runtime for Kubernetes {
+    fn name(&self) -> &'static str {
+        "kubernetes"
+    }
+
+    /// The cluster is not asked, since a sandbox that exists may be in another than the current one.
+    fn check(&self) -> Result<()> {
+        self.settings().map(drop)
+    }
+
+    fn abilities(&self) -> Abilities {
+        Abilities { outlives_client: true, ..Abilities::default() }
+    }
+
+    fn has_image(&self, tag: &str) -> bool {
+        self.builder().has_image(tag)
+    }
+
+    fn build_command(&self, tag: &str, arguments: &[(&str, String)], context: &Path) -> Command {
+        self.builder().build_command(tag, arguments, context)
+    }
+
+    fn prepare_image(&self, tag: &str) -> Result<()> {
+        if self.has_pushed(tag) { Ok(()) } else { image::push(&self.host, self.builder(), &self.repository()?, tag) }
+    }
+
+    fn client(&self, _spec: &Spec) -> Result<Command> {
+        bail!("a sandbox on a cluster has no client")
+    }
+
+    fn start_detached(&self, spec: &Spec) -> Result<()> {
+        let (place, repository, boot_id) = (self.place(&spec.name)?, self.repository()?, runs::new_sandbox_name());
+        let image = Pushed::load(&self.host, &repository, &spec.image).context("the image has not been pushed")?;
+        let objects = Objects { name: &spec.name, place: &place, settings: &self.settings()? };
+        let list = objects::list([objects.secret(spec, true)?, objects.stateful_set(spec, &image, &boot_id)]);
+        let kubectl = place.kubectl();
+        // The other kind of `apply` would copy the Secret's values into an annotation.
+        kubectl.send(&["apply", "--server-side", "--force-conflicts", "--field-manager=yolo"], &list)?;
+        let booted =
+            trouble::wait_for_pod(&kubectl, &spec.name).and_then(|()| delivery::send(&kubectl, spec, &boot_id));
+        booted.inspect_err(|error| {
+            if error.is::<trouble::CannotPull>() {
+                Pushed::forget(&self.host, &repository, &spec.image);
+            }
+            // The cause of the failure matters more than whether this works.
+            let _ = scale(&kubectl, &spec.name, 0);
+        })
+    }
+
+    fn exec(&self, name: &str, input: Input, args: &[&str]) -> Command {
+        match self.place(name) {
+            Ok(place) => place.kubectl().exec(name, input, &[&["yolo-init"], args].concat()),
+            // `is_running` says why.
+            Err(_) => Command::new("false"),
+        }
+    }
+
+    /// One whose Pod is being replaced counts as running, since it is about to.
+    fn is_running(&self, name: &str) -> Result<bool> {
+        Ok(self.field("statefulset", name, ".spec.replicas")?.is_some_and(|replicas| replicas != "0"))
+    }
+
+    fn signal(&self, _name: &str, _signal: i32) -> Result<()> {
+        bail!("a sandbox on a cluster takes no signals")
+    }
+
+    fn remove(&self, name: &str) -> Result<()> {
+        if self.field("statefulset", name, ".spec.replicas")?.is_none() {
+            return Ok(());
+        }
+        let kubectl = self.place(name)?.kubectl();
+        scale(&kubectl, name, 0)?;
+        changes::drop_grants(&kubectl, name)?;
+        let pod = kubectl::pod_of(name);
+        if !kubectl.wait(&pod, "delete", 90)? {
+            bail!("the Pod {pod} does not end. Its node may be down: ask the cluster's administrator, and try again");
+        }
+        Ok(())
+    }
+
+    fn disks(&self) -> &dyn Disks {
+        self
+    }
+
+    fn remote(&self) -> Option<&dyn Remote> {
+        Some(self)
+    }
+}
+
+impl Disks for Kubernetes {
+    fn part(&self, _branch: &BranchDirectory) -> Part {
+        Part { log: Some(Path::new(BRANCH_HOME).with_file_name("log")), ..Part::default() }
+    }
+
+    fn create(&self, branch: &BranchDirectory) -> Result<()> {
+        let place = self.place_for_new()?;
+        place.save(branch)?;
+        let objects = Objects { name: &branch.name, place, settings: &self.settings()? };
+        place.kubectl().send(&["create"], &objects.claim(&branch.load()?)?).map(drop)
+    }
+
+    fn exists(&self, branch: &BranchDirectory) -> Result<bool> {
+        Ok(self.field("persistentvolumeclaim", &branch.name, ".metadata.name")?.is_some())
+    }
+
+    /// The claim goes last, since a sandbox is listed for as long as it has one.
+    fn remove(&self, branch: &BranchDirectory) -> Result<()> {
+        let Some(place) = Place::of(branch)? else { return Ok(()) };
+        let kinds = "statefulset,secret,persistentvolumeclaim";
+        place.kubectl().ask(&["delete", kinds, &branch.name, "--ignore-not-found", "--wait=false"]).map(drop)
+    }
+}
+
+impl Remote for Kubernetes {
+    fn local(&self) -> Arc<dyn Runtime> {
+        self.builder().clone()
+    }
+
+    fn check_access(&self) -> Result<()> {
+        let settings = self.settings()?;
+        self.repository()?;
+        rights::check(&place::context(&settings)?.0)
+    }
+
+    fn has_pushed(&self, tag: &str) -> bool {
+        self.repository().is_ok_and(|repository| Pushed::load(&self.host, &repository, tag).is_some())
+    }
+
+    /// Where a Pod's cgroup is read-only, the pids limit counts all that a uid runs on the node, so each sandbox has its
+    /// own. They are above those of people, and below the largest that every format of tar can hold.
+    fn agent_ids(&self, name: &str) -> (u32, u32) {
+        let [a, b, c, d, ..] = <[u8; 32]>::from(Sha256::digest(name));
+        let id = 100_000 + u32::from_le_bytes([a, b, c, d]) % 1_990_000;
+        (id, id)
+    }
+
+    fn describe(&self, spec: &Spec, record: &BranchRecord) -> Result<String> {
+        let repository = self.repository()?;
+        let image = Pushed::load(&self.host, &repository, &spec.image).unwrap_or_else(|| Pushed::to_be(&repository));
+        let objects = Objects { name: &spec.name, place: self.place_for_new()?, settings: &self.settings()? };
+        let all = [objects.claim(record)?, objects.secret(spec, false)?, objects.stateful_set(spec, &image, "dry-run")];
+        pretty_json(&objects::list(all))
+    }
+
+    fn list(&self) -> Listing {
+        let is_used = self.settings().is_ok_and(|settings| settings != Settings::default());
+        listing::refresh(&self.host, is_used.then(|| self.place_for_new().cloned()))
+    }
+
+    fn resume(&self, name: &str, is_running: bool) -> Result<bool> {
+        let kubectl = self.place(name)?.kubectl();
+        if is_running {
+            return delivery::await_boot(&kubectl, name);
+        }
+        scale(&kubectl, name, 1)?;
+        let has_booted = delivery::await_boot(&kubectl, name);
+        if !matches!(has_booted, Ok(true)) {
+            // The cause of the failure matters more than whether this works.
+            let _ = scale(&kubectl, name, 0);
+        }
+        has_booted
+    }
+
+    fn keep(&self, name: &str, change: &Change) -> Result<()> {
+        let place = self.place(name)?;
+        place.check_server()?;
+        changes::add(&place.kubectl(), name, change)
+    }
+}
