@@ -21,21 +21,25 @@ run_claude() {
     *=ghostty) export TERM_PROGRAM=ghostty ;;
     esac
     "${claude[@]}" "$@" || true
-    rm -f /tmp/claude-runs
     note SessionEnd
     # Its end leaves a shell, so that its last words can be read.
     exec bash
 }
 
 # Takes one of the actions below that run Claude Code.
-start_tmux() {
-    touch /tmp/claude-runs
-    tmux -u new-session -d -s claude -x 120 -y 40 "$0" "$@"
+start_tmux() { tmux -u new-session -d -s claude -x 120 -y 40 "$0" "$@"; }
+
+# Prints the first pane in which Claude Code runs or is starting, if there is one.
+pane_of_claude() {
+    local pane terminal
+    tmux list-panes -s -t claude -F '#{pane_id} #{pane_tty}' | while read -r pane terminal; do
+        ! pgrep -t "${terminal#/dev/}" -f "^claude( |\$)|^/bin/bash $0 claude" >/dev/null || { echo "$pane" && break; }
+    done
 }
 
-# Types the prompt into a Claude Code that runs, and whose state is $1.
+# Types the prompt into a Claude Code that runs in the pane $2, and whose state is $1.
 paste_prompt() {
-    local pane=claude:^.0
+    local pane=$2
     # One that is starting takes a paste once it has drawn its input line.
     for _ in {1..300}; do
         ! tmux capture-pane -p -t "$pane" | grep -q '❯' || break
@@ -80,7 +84,7 @@ unsaved_work() {
         [ -d "$tree" ] || continue
         with_submodules "$tree" | while read -r repository; do
             [ "$repository" = "$tree" ] || git -C "$repository" rev-list --all --not --remotes --tags | sed 's/.*/commit/'
-            git -C "$repository" --no-optional-locks status --porcelain --no-renames -z --ignored=matching \
+            git -C "$repository" -c core.fsmonitor=false --no-optional-locks status --porcelain --no-renames -z --ignored=matching \
                 --untracked-files=normal --ignore-submodules=dirty | while IFS= read -r -d '' line; do
                 if [ "${line:0:2}" != '!!' ]; then
                     echo file
@@ -165,11 +169,10 @@ prompt)
     [[ $(head --bytes=1 /tmp/prompt) == / ]] || note UserPromptSubmit
     if ! tmux has-session -t claude 2>/dev/null; then
         start_tmux claude-with-prompt
-    elif [ ! -e /tmp/claude-runs ]; then
-        touch /tmp/claude-runs
-        tmux respawn-pane -k -t claude:^.0 "$0" claude-with-prompt
+    elif pane=$(pane_of_claude) && [ -n "$pane" ]; then
+        paste_prompt "$state" "$pane"
     else
-        paste_prompt "$state"
+        tmux new-window -t claude: "$0" claude-with-prompt
     fi
     ;;
 attach)

@@ -18,16 +18,19 @@ const CAPACITY: usize = 8192;
 
 /// When each answer expires. An expired one stays, so that the log can still put a name to its address.
 #[derive(Default)]
-pub struct Admitted(HashMap<(Domain, IpAddr), Instant>);
+pub struct Admitted(HashMap<(Domain, IpAddr), Times>);
+
+struct Times {
+    asked: Instant,
+    expiry: Instant,
+}
 
 impl Admitted {
     /// Records an answer, and returns whether the kernel's sets need updating.
     pub fn admit(&mut self, name: &Domain, address: IpAddr, now: Instant) -> bool {
-        let key = (name.clone(), address);
-        let is_due = self.0.get(&key).is_none_or(|&expiry| expiry <= now + RENEW_WITHIN);
-        if is_due {
-            self.0.insert(key, now + LIFETIME);
-        }
+        let times = self.0.entry((name.clone(), address)).or_insert(Times { asked: now, expiry: now });
+        let is_due = times.expiry <= now + RENEW_WITHIN;
+        *times = Times { asked: now, expiry: if is_due { now + LIFETIME } else { times.expiry } };
         is_due
     }
 
@@ -36,15 +39,15 @@ impl Admitted {
         if self.0.len() <= CAPACITY {
             return false;
         }
-        let mut times: Vec<_> = self.0.values().copied().collect();
+        let mut times: Vec<_> = self.0.values().map(|times| times.expiry).collect();
         let middle = *times.select_nth_unstable(CAPACITY / 2).1;
-        self.0.retain(|_, expiry| *expiry >= middle);
+        self.0.retain(|_, times| times.expiry >= middle);
         true
     }
 
     /// The answers that have not expired, each with the time that it has left, rounded down to seconds.
     pub fn answers(&self, now: Instant) -> impl Iterator<Item = (&Domain, IpAddr, Duration)> {
-        self.0.iter().filter_map(move |((name, address), expiry)| {
+        self.0.iter().filter_map(move |((name, address), Times { expiry, .. })| {
             let seconds = expiry.saturating_duration_since(now).as_secs();
             (seconds > 0).then_some((name, *address, Duration::from_secs(seconds)))
         })
@@ -52,18 +55,19 @@ impl Admitted {
 
     /// Ends the answers that `is_closed` picks. Only a new answer opens such an address again.
     pub fn expire(&mut self, now: Instant, is_closed: impl Fn(&Domain, IpAddr) -> bool) {
-        for ((name, address), expiry) in &mut self.0 {
+        for ((name, address), Times { expiry, .. }) in &mut self.0 {
             if is_closed(name, *address) {
                 *expiry = now.min(*expiry);
             }
         }
     }
 
-    /// The names that have led to `address`, the latest first.
-    pub fn names_of(&self, address: IpAddr) -> Vec<&Domain> {
-        let mut answers: Vec<_> = self.0.iter().filter(|((_, its_address), _)| *its_address == address).collect();
-        answers.sort_by_key(|(_, expiry)| Reverse(**expiry));
-        answers.into_iter().map(|((name, _), _)| name).collect()
+    /// The names that have led to `address`, each with when it was last asked for, the latest first.
+    pub fn names_of(&self, address: IpAddr) -> Vec<(&Domain, Instant)> {
+        let answers = self.0.iter().filter(|((_, its_address), _)| *its_address == address);
+        let mut names: Vec<_> = answers.map(|((name, _), times)| (name, times.asked)).collect();
+        names.sort_by_key(|(_, asked)| Reverse(*asked));
+        names
     }
 }
 

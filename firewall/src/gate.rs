@@ -13,7 +13,7 @@ use crate::{
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use std::{cell::RefCell, convert::Infallible, ops::RangeInclusive, time::Duration};
-use yolo_policy::{Destination, Domain, Policy, Refusal, Target};
+use yolo_policy::{Destination, Domain, Policy, Refusal, RefusalKind, Target};
 use yolo_protocol::{Outcome, log::Log, watchers::Watchers};
 use yolo_secrets::Scanner;
 
@@ -139,7 +139,7 @@ impl Gate {
             .flat_map(|stem| search.iter().map(move |domain| format!("{stem}.{domain}")).chain([stem.to_owned()]));
         let is_allowed =
             |text: String| Domain::from_ascii(&text).is_some_and(|it| table.policy.ports_of_name(&it).is_ok());
-        refusal.entry.is_some() && self.watchers.are_there() && !other_tries.any(is_allowed)
+        refusal.is(RefusalKind::Unlisted) && self.watchers.are_there() && !other_tries.any(is_allowed)
     }
 
     /// An answer that is made up, and that no resolver is asked for.

@@ -10,12 +10,13 @@ use std::{
     collections::VecDeque,
     time::{Duration, Instant},
 };
-use yolo_policy::{Destination, Domain, Refusal};
+use yolo_policy::{Destination, Domain, Refusal, RefusalKind};
 use yolo_protocol::{Outcome, log::Log};
 
 /// A program's look-up is several questions: one for each address family, and more for each search domain. Those within
 /// this time are logged once.
 const REPEAT_WINDOW: Duration = Duration::from_millis(20);
+const JUST_NOW: Duration = Duration::from_secs(2);
 
 pub struct Reporter {
     log: Log,
@@ -53,11 +54,16 @@ impl Reporter {
             return self.unserved_port(port, table);
         }
         let verdict = |destination: &_| table.policy.verdict(destination, port, &table.surroundings.site).err();
-        let names = table.admitted.names_of(address).into_iter().chain(table.stand_ins.name_of(address));
-        let names: Vec<_> = names.cloned().map(Destination::Name).collect();
-        // Many names share an address, as all do behind a company's proxy. A routine try is the likeliest among them.
-        let routine = names.iter().find(|name| verdict(name).is_some_and(|refusal| refusal.is_routine));
-        let destination = routine.or(names.first()).cloned().unwrap_or(Destination::Address(address));
+        // Many names share an address, as all do behind a company's proxy. Of those that were asked for just now, one
+        // for which this is a routine try is the likeliest.
+        let names = table.admitted.names_of(address);
+        let is_routine = |name: &&Domain| {
+            verdict(&Destination::Name((*name).clone())).is_some_and(|refusal| refusal.is(RefusalKind::Routine))
+        };
+        let routine =
+            names.iter().take_while(|(_, asked)| asked.elapsed() < JUST_NOW).map(|(name, _)| *name).find(is_routine);
+        let name = routine.or(names.first().map(|(name, _)| *name)).or(table.stand_ins.name_of(address));
+        let destination = name.cloned().map_or(Destination::Address(address), Destination::Name);
         let only_tcp = || Outcome::Refused(Refusal::new("only TCP is ever allowed"));
         let (target, outcome) = match i32::from(protocol) {
             IPPROTO_TCP if fate == Fate::Allowed => {

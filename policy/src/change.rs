@@ -17,7 +17,8 @@ impl Change {
     pub fn decides(&self, offered: &Entry) -> bool {
         let port = if self.list == List::Deny { self.entry.port.or(offered.port) } else { self.entry.port };
         let alone = Layer::of_list(Self::SOURCE, List::Allow, vec![Entry { port, ..self.entry.clone() }]);
-        verdicts(&Policy::new(vec![alone]), offered).iter().any(|(_, verdict)| verdict.is_ok())
+        self.entry == *offered
+            || verdicts(&Policy::new(vec![alone]), offered).iter().any(|(_, verdict)| verdict.is_ok())
     }
 
     /// The new policy, or why the change would have no effect.

@@ -1,7 +1,7 @@
 //! Hosts that programs contact by themselves, and that yolo leaves closed on purpose. An entry can still allow one, but
 //! yolo never suggests that, and the user is not told of these refusals unless they read the log.
 
-use crate::{Destination, Entry, Refusal};
+use crate::{Destination, Entry, Refusal, RefusalKind};
 use std::sync::LazyLock;
 
 const TELEMETRY: &str = "it collects telemetry, and accepts anyone's data";
@@ -29,5 +29,5 @@ pub(crate) fn refusal(destination: &Destination, port: u16) -> Option<Refusal> {
         LazyLock::new(|| CLOSED.map(|(entry, why)| (entry.parse().expect("it is tested"), why)));
     let Destination::Name(name) = destination else { return None };
     let (_, why) = ENTRIES.iter().find(|(entry, _)| entry.covers(name, port))?;
-    Some(Refusal { is_routine: true, ..Refusal::new(format!("closed on purpose, since {why}")) })
+    Some(Refusal::new(format!("closed on purpose, since {why}")).of_kind(RefusalKind::Routine))
 }

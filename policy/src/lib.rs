@@ -34,7 +34,7 @@ pub use kubernetes::Kubernetes;
 pub use layer::{Content, Credential, Layer, List, Workspace};
 pub use model::{ANTHROPIC_API, Api, BaseUrl, Endpoint, Model};
 pub use policy::{Policy, Port};
-pub use refusal::Refusal;
+pub use refusal::{Refusal, RefusalKind};
 pub use sandbox::{Cpus, Memory, Publish, SandboxTable, Text};
 pub use secret_scan::waiver_line;
 pub use tools::{ToolName, ToolVersions};

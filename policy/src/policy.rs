@@ -2,7 +2,7 @@
 //! match wins.
 
 use crate::{
-    Credential, Destination, Domain, Layer, List, Refusal, Site, Target, Variable,
+    Credential, Destination, Domain, Layer, List, Refusal, RefusalKind, Site, Target, Variable,
     address::Scope,
     closed,
     index::{Index, Rule},
@@ -166,13 +166,10 @@ impl Policy {
             Layer::CHANGES => Refusal::allow(reason, &rule.entry),
             Layer::DEFAULTS => Refusal::new(reason),
             // Claude Code asks Anthropic for updates and feature flags by itself.
-            Layer::MODEL => Refusal {
-                is_routine: true,
-                ..Refusal::with(
-                    format!("{} is closed while you use a gateway or a cloud", rule.entry),
-                    "start yolo without it",
-                )
-            },
+            Layer::MODEL => {
+                let reason = format!("{} is closed while you use a gateway or a cloud", rule.entry);
+                Refusal::with(reason, "start yolo without it").of_kind(RefusalKind::Routine)
+            }
             source => Refusal::with(reason, format!("remove that deny from {source}")),
         }
     }

@@ -10,12 +10,21 @@ pub struct Refusal {
     pub reason: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub permit: Option<String>,
-    /// The entry that `permit` allows, if nothing but the allowlist is in the way. The user may be asked about it.
+    /// The entry that `permit` allows, if it is a `yolo allow`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub entry: Option<Box<Entry>>,
-    /// Whether it is for something that programs try by themselves, and that needs no attention.
-    #[serde(default, rename = "routine", skip_serializing_if = "std::ops::Not::not")]
-    pub is_routine: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<RefusalKind>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RefusalKind {
+    /// Nothing but the allowlist is in the way, so the user may be asked about the entry.
+    Unlisted,
+    /// Programs try it by themselves, and it needs no attention.
+    Routine,
+    Secret,
 }
 
 impl Refusal {
@@ -29,14 +38,22 @@ impl Refusal {
 
     /// Like `allow`, and the user may be asked about `entry`.
     pub fn offer(reason: impl Into<String>, entry: Entry) -> Self {
-        Self { entry: Some(Box::new(entry.clone())), ..Self::allow(reason, &entry) }
+        Self::allow(reason, &entry).of_kind(RefusalKind::Unlisted)
+    }
+
+    pub fn of_kind(self, kind: RefusalKind) -> Self {
+        Self { kind: Some(kind), ..self }
+    }
+
+    pub fn is(&self, kind: RefusalKind) -> bool {
+        self.kind == Some(kind)
     }
 
     pub fn allow(reason: impl Into<String>, entry: &Entry) -> Self {
-        let entry = entry.to_string();
+        let text = entry.to_string();
         // These are the only characters in an entry that a shell would interpret.
-        let quote = if entry.contains(['*', '[']) { "'" } else { "" };
-        Self::with(reason, format!("yolo allow {quote}{entry}{quote}"))
+        let quote = if text.contains(['*', '[']) { "'" } else { "" };
+        Self { entry: Some(Box::new(entry.clone())), ..Self::with(reason, format!("yolo allow {quote}{text}{quote}")) }
     }
 }
 

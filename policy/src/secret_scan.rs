@@ -1,6 +1,6 @@
 //! Joins the scan to the policy: a scanner is made from one, and a finding becomes a refusal.
 
-use crate::{Policy, Refusal};
+use crate::{Policy, Refusal, RefusalKind};
 use std::collections::BTreeSet;
 use yolo_secrets::{Finding, Scanner};
 
@@ -45,7 +45,7 @@ impl Refusal {
             reasons.push(format!("{place} can't be scanned for secrets: {cause}"));
             permit = Some("add the host to [network] passthrough in the policy".to_owned());
         }
-        Self { permit, ..Self::new(reasons.join("; ")) }
+        Self { permit, ..Self::new(reasons.join("; ")) }.of_kind(RefusalKind::Secret)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::{Event, Outcome};
 use serde::{Deserialize, Serialize};
-use yolo_policy::{Change, Entry, Refusal};
+use yolo_policy::{Change, Entry, Refusal, RefusalKind};
 
 const MAX_HOSTS: usize = 64;
 const MAX_REASONS: usize = 4;
@@ -23,7 +23,7 @@ pub struct RefusedHost {
     pub name: String,
     pub is_limit: bool,
     pub count: u64,
-    /// Each different reason, in order. There is at least one.
+    /// Each different reason, a secret first. There is at least one.
     pub reasons: Vec<Refusal>,
     /// When a request began to wait for the user's answer, if one waits now. In seconds since 1970.
     pub waits_since: Option<u64>,
@@ -44,16 +44,14 @@ impl Refusals {
         match outcome {
             Outcome::Allowed { .. } => {}
             Outcome::Failed(refusal) if refusal.permit.is_none() => {}
-            Outcome::Refused(refusal) | Outcome::Failed(refusal) if refusal.is_routine => {}
-            Outcome::Refused(refusal) | Outcome::Failed(refusal) => match self.host(name, refusal, false) {
-                Some(host) => (host.count, host.is_limit) = (host.count + 1, guard == "init"),
-                None => self.left_out += 1,
-            },
-            Outcome::Waiting(refusal) => {
-                if let Some(host) = self.host(name, refusal, true) {
-                    host.waits_since = Some(time / 1_000_000);
+            Outcome::Refused(refusal) | Outcome::Failed(refusal) if refusal.is(RefusalKind::Routine) => {}
+            Outcome::Refused(refusal) | Outcome::Failed(refusal) => {
+                match self.host(name, refusal, guard == "init", None) {
+                    Some(host) => host.count += 1,
+                    None => self.left_out += 1,
                 }
             }
+            Outcome::Waiting(refusal) => _ = self.host(name, refusal, false, Some(time / 1_000_000)),
             Outcome::Waited => {
                 self.hosts.iter_mut().filter(|host| host.name == name).for_each(|host| host.waits_since = None);
             }
@@ -66,35 +64,30 @@ impl Refusals {
     }
 
     /// Finds or adds the host, and gives it this reason. It returns `None` if there is no room.
-    fn host(&mut self, name: &str, refusal: Refusal, waits: bool) -> Option<&mut RefusedHost> {
-        if !self.hosts.iter().any(|host| host.name == name) {
-            if self.hosts.len() == MAX_HOSTS {
-                // A flood of unlisted names must hide neither a request that waits, nor a refused secret.
-                let is_urgent = waits || refusal.entry.is_none();
-                let can_go = |host: &RefusedHost| is_urgent && host.waits_since.is_none() && host.offer.is_some();
-                self.left_out += self.hosts.remove(self.hosts.iter().rposition(can_go)?).count;
+    fn host(
+        &mut self,
+        name: &str,
+        refusal: Refusal,
+        is_limit: bool,
+        waits_since: Option<u64>,
+    ) -> Option<&mut RefusedHost> {
+        if let Some(known) = self.hosts.iter().position(|host| host.name == name) {
+            let host = &mut self.hosts[known];
+            host.waits_since = waits_since.or(host.waits_since);
+            host.add_reason(refusal);
+            return Some(host);
+        }
+        let offer = refusal.entry.as_deref().filter(|_| refusal.is(RefusalKind::Unlisted)).cloned();
+        let new = RefusedHost { name: name.to_owned(), is_limit, count: 0, reasons: vec![refusal], waits_since, offer };
+        if self.hosts.len() == MAX_HOSTS {
+            let (least, _) = self.hosts.iter().enumerate().rev().min_by_key(|(_, host)| host.urgency())?;
+            if self.hosts[least].urgency() >= new.urgency() {
+                return None;
             }
-            self.hosts.push(RefusedHost {
-                name: name.to_owned(),
-                is_limit: false,
-                count: 0,
-                reasons: Vec::new(),
-                waits_since: None,
-                offer: refusal.entry.as_deref().cloned(),
-            });
+            self.left_out += self.hosts.remove(least).count;
         }
-        let host = self.hosts.iter_mut().find(|host| host.name == name)?;
-        if refusal.entry.is_none() {
-            host.offer = None;
-        }
-        host.reasons.retain(|known| known.reason != refusal.reason || known.permit.is_some());
-        let says_it_all =
-            |known: &Refusal| *known == refusal || (known.reason == refusal.reason && refusal.permit.is_none());
-        if !host.reasons.iter().any(says_it_all) {
-            host.reasons.truncate(MAX_REASONS - 1);
-            host.reasons.push(refusal);
-        }
-        Some(host)
+        self.hosts.push(new);
+        self.hosts.last_mut()
     }
 
     fn remove_answered(&mut self, change: &Change) {
@@ -102,6 +95,30 @@ impl Refusals {
             host.reasons.retain(|refusal| !refusal.entry.as_ref().is_some_and(|entry| change.decides(entry)));
         }
         self.hosts.retain(|host| !host.reasons.is_empty());
+    }
+}
+
+impl RefusedHost {
+    /// A flood pushes out only what is less urgent than itself.
+    pub fn urgency(&self) -> impl Ord + use<> {
+        let has_secret = self.reasons.iter().any(|refusal| refusal.is(RefusalKind::Secret));
+        (self.waits_since.is_some(), self.is_limit, has_secret, self.offer.is_none())
+    }
+
+    fn add_reason(&mut self, refusal: Refusal) {
+        if !refusal.is(RefusalKind::Unlisted) {
+            self.offer = None;
+        }
+        // The same reason comes with a permit and without one.
+        let says_all_of =
+            |one: &Refusal, other: &Refusal| one == other || (one.reason == other.reason && other.permit.is_none());
+        if self.reasons.iter().any(|known| says_all_of(known, &refusal)) {
+            return;
+        }
+        self.reasons.retain(|known| !says_all_of(&refusal, known));
+        self.reasons.push(refusal);
+        self.reasons.sort_by_key(|refusal| !refusal.is(RefusalKind::Secret));
+        self.reasons.truncate(MAX_REASONS);
     }
 }
 
@@ -161,10 +178,27 @@ mod tests {
 
     #[test]
     fn denied_host_and_one_that_was_sent_a_secret_are_not_offered() {
-        let secret = event("a.example:443", Outcome::Refused(Refusal::new("the URL has a token")));
+        let secret = event("a.example:443", Outcome::Refused(Refusal::new("a token").of_kind(RefusalKind::Secret)));
         let events = [refused("a.example", 443), secret, refused("pastebin.com", 443), refused("b.example", 443)];
         let offers: Vec<_> = Refusals::of(events).hosts.into_iter().map(|host| host.offer.is_some()).collect();
         assert_eq!(offers, [false, false, true]);
+    }
+
+    #[test]
+    fn host_that_was_denied_and_then_allowed_is_left_out() {
+        let denied = event("a.example:443", Outcome::Refused(Refusal::allow("denied", &"a.example".parse().unwrap())));
+        assert_eq!(Refusals::of([denied.clone()]).hosts[0].offer, None);
+        assert_eq!(Refusals::of([denied, changed(List::Allow, "a.example")]), Refusals::default());
+    }
+
+    #[test]
+    fn flood_of_any_kind_hides_no_secret() {
+        let other = |target: &str, number| event(target, Outcome::Refused(Refusal::new(format!("reason {number}"))));
+        let mut refusals = Refusals::of((0..100).map(|number| other(&format!("h{number}"), 0)));
+        let secret = Refusal::new("a token").of_kind(RefusalKind::Secret);
+        refusals.add(event("a.example", Outcome::Refused(secret.clone())));
+        (0..100).for_each(|number| refusals.add(other("a.example", number)));
+        assert_eq!(refusals.hosts[MAX_HOSTS - 1].reasons[0], secret);
     }
 
     #[test]

@@ -8,6 +8,7 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
     time::Duration,
 };
+use tokio::time::{Instant, timeout_at};
 use yolo_policy::Refusal;
 
 pub type Error = Box<dyn std::error::Error + Send + Sync>;
@@ -26,20 +27,41 @@ pub struct BodyReader {
     /// `None` once it has ended.
     rest: Option<Body>,
     is_request: bool,
+    /// What `peek` has read, and `next` has yet to give.
+    ahead: Buffer,
 }
 
 impl BodyReader {
     /// A response that a rule reads, and perhaps rewrites. Its trailers are dropped.
     pub fn response(body: Incoming) -> Self {
-        Self { rest: (!body.is_end_stream()).then(|| boxed(body)), is_request: false }
+        Self { rest: (!body.is_end_stream()).then(|| boxed(body)), is_request: false, ahead: Buffer::default() }
     }
 
     /// The agent's request. It is refused if it has trailers: they are headers that come after the rules have run.
     pub fn request(body: Body) -> Self {
-        Self { rest: (!body.is_end_stream()).then_some(body), is_request: true }
+        Self { rest: (!body.is_end_stream()).then_some(body), is_request: true, ahead: Buffer::default() }
+    }
+
+    /// The start of the body, as far as it comes within `patience`. It is still there for `next`.
+    pub async fn peek(&mut self, enough_bytes: usize, patience: Duration) -> Result<&[u8], Stop> {
+        let deadline = Instant::now() + patience;
+        while self.ahead.bytes.len() < enough_bytes
+            && let Some(bytes) = timeout_at(deadline, self.read()).await.unwrap_or(Ok(None))?
+        {
+            self.ahead.claim.grow(bytes.len())?;
+            self.ahead.bytes.extend_from_slice(&bytes);
+        }
+        Ok(&self.ahead.bytes)
     }
 
     pub async fn next(&mut self) -> Result<Option<Bytes>, Stop> {
+        if self.ahead.bytes.is_empty() {
+            return self.read().await;
+        }
+        Ok(Some(Bytes::from_owner(std::mem::take(&mut self.ahead))))
+    }
+
+    async fn read(&mut self) -> Result<Option<Bytes>, Stop> {
         while let Some(body) = &mut self.rest {
             match body.frame().await.transpose().map_err(|_| Stop::Failed("the body was broken off".into()))? {
                 Some(frame) => match frame.into_data() {

@@ -84,7 +84,7 @@ impl Exchange<'_> {
             .map_err(|finding| Refusal::for_finding("the URL", finding))?;
         self.summary = Some(summary.chars().take(200).collect());
 
-        self.wait_for_the_user(&request).await?;
+        self.wait_for_the_user(&request, &mut body).await?;
         let policy = shared.policy();
         let list = self.connection.admit(&policy, &request.host)?;
         if let Some(tls_host) = tls.filter(|tls_host| **tls_host != request.host) {
@@ -178,12 +178,13 @@ impl Exchange<'_> {
     }
 
     /// Returns at once, unless the host is unlisted and the user is watching. They are not asked about a secret.
-    async fn wait_for_the_user(&self, request: &Request) -> Result<(), Refusal> {
+    async fn wait_for_the_user(&self, request: &Request, body: &mut body::BodyReader) -> Result<(), Stop> {
         let shared = &self.connection.shared;
         let port = self.connection.original.port();
         let refusal = || shared.policy().verdict(&request.host, port, &Site::default()).err();
         if refusal().is_some_and(|refusal| shared.waiting.takes(&refusal)) {
             scan::head(request, &shared.policy(), &shared.held().scanner, false)?;
+            scan::start_of_body(body, &shared.held().scanner).await?;
             let record = |outcome| self.connection.record(Some(&request.host), outcome);
             shared.waiting.wait(&request.host.to_string(), refusal, record).await;
         }

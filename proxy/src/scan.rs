@@ -28,6 +28,15 @@ const SIGNATURES: [&str; 2] = ["x-amz-signature", "signature"];
 /// In a signed URL these name the signer's key, which is no secret of the user's.
 const SIGNERS: [&str; 3] = ["x-amz-credential", "awsaccesskeyid", "x-amz-security-token"];
 
+/// A first look, before the user is asked about a request. The whole body is scanned as it leaves.
+pub async fn start_of_body(body: &mut BodyReader, scanner: &Scanner) -> Result<(), Stop> {
+    match scanner.scan(body.peek(HELD_BACK, Duration::from_secs(1)).await?, &[]) {
+        // What is cut off can't always be decompressed, and that says nothing.
+        Err(finding) if !finding.matches.is_empty() => Err(Refusal::for_finding("the body", finding).into()),
+        _ => Ok(()),
+    }
+}
+
 /// Scans the query and the headers. `own_login` says that the `Authorization` header has the user's subscription token,
 /// and that the request is for the model.
 pub fn head(request: &Request, policy: &Policy, scanner: &Scanner, own_login: bool) -> Result<(), Refusal> {

@@ -3,7 +3,7 @@
 
 use std::{collections::HashMap, sync::Mutex, time::Duration};
 use tokio::{sync::Notify, time::timeout};
-use yolo_policy::Refusal;
+use yolo_policy::{Refusal, RefusalKind};
 use yolo_protocol::{Outcome, refusals::WAIT_SECONDS, watchers::Watchers};
 
 const MAX_HOSTS: usize = 16;
@@ -32,7 +32,7 @@ impl WaitingRoom {
 
     /// Whether a request that is refused in this way would wait.
     pub fn takes(&self, refusal: &Refusal) -> bool {
-        refusal.entry.is_some() && self.watchers.are_there()
+        refusal.is(RefusalKind::Unlisted) && self.watchers.are_there()
     }
 
     /// Has each request look at the policy again. The gate must have that policy by now.

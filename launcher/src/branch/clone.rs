@@ -4,10 +4,10 @@
 use super::{describe::SCRIPT, find::Branch};
 use crate::{
     config::Config,
-    host::{Host, git, program, real_path},
+    host::{Host, bounded, git, program, real_path},
     spec::{Input, StartupFile},
     state::Project,
-    workspace::{guard, tree::open, uncommitted},
+    workspace::{guard, tree::open, uncommitted::Uncommitted},
 };
 use anyhow::{Context, Result, ensure};
 use std::{
@@ -15,7 +15,10 @@ use std::{
     path::PathBuf,
     process::{Command, Stdio},
     slice,
+    time::Duration,
 };
+
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Runs `images/branch.sh` in the sandbox.
 pub fn script(branch: &Branch, input: Input, args: &[&str]) -> Command {
@@ -49,15 +52,14 @@ pub(super) fn starts_at_head(branch: &str, project: &Project) -> Result<bool> {
 }
 
 /// Makes these `paths` in the clone what they are in the checkout. `kind` is `changes` or `ignored`.
-pub(super) fn bring(branch: &Branch, config: &Config, kind: &str, paths: &[PathBuf]) -> Result<()> {
+pub(super) fn bring(branch: &Branch, config: &Config, all: &Uncommitted, kind: &str, paths: &[PathBuf]) -> Result<()> {
     if paths.is_empty() {
         return Ok(());
     }
     let list: Vec<_> = paths.iter().flat_map(|path| [path.as_os_str().as_encoded_bytes(), b"\0"].concat()).collect();
     program::ask_with(&mut script(branch, Input::Stream, &["remove"]), &list)?;
     let mut unpack = script(branch, Input::Stream, &["bring", kind]).stdin(Stdio::piped()).spawn()?;
-    let packed =
-        uncommitted::pack(config, paths, BufWriter::new(unpack.stdin.take().context("the pipe was asked for")?));
+    let packed = all.pack(config, paths, BufWriter::new(unpack.stdin.take().context("the pipe was asked for")?));
     let is_unpacked = unpack.wait()?.success();
     packed?;
     ensure!(is_unpacked, "can't copy your uncommitted files");
@@ -116,9 +118,10 @@ pub(super) fn from_project(branch: &Branch, project: &Project) -> Result<()> {
 pub fn fetch(host: &Host, branch: &Branch, project: &Project) -> Result<()> {
     let source = if branch.damage.is_some() { "HEAD".to_owned() } else { format!("refs/heads/{}", branch.name()) };
     let bundle = tempfile::NamedTempFile::new()?;
-    let made =
-        script(branch, Input::Closed, &["bundle", &source]).stdin(Stdio::null()).stdout(bundle.reopen()?).status()?;
-    ensure!(made.success(), "can't read the branch");
+    let mut make = script(branch, Input::Closed, &["bundle", &source]);
+    let mut make = make.stdin(Stdio::null()).stdout(bundle.reopen()?).stderr(Stdio::piped()).spawn()?;
+    let errors = program::start_of(make.stderr.take().context("the pipe was asked for")?, 64 << 10);
+    ensure!(make.wait()?.success(), "can't read the branch: {}", errors.trim());
 
     let target = format!("refs/remotes/yolo/{}", branch.name());
     let mut git = git::command(&project.workspace);
@@ -140,7 +143,10 @@ pub struct UnsavedWork {
 impl UnsavedWork {
     /// The sandbox must be running.
     pub fn of(branch: &Branch) -> Result<Self> {
-        let report = program::ask(&mut script(branch, Input::Closed, &["status"]))?;
+        // The agent can make its git take any time.
+        let report = bounded::ask(&mut script(branch, Input::Closed, &["status"]), Vec::new(), PATIENCE, 16 << 20)?;
+        let report =
+            String::from_utf8(report.with_context(|| format!("git can't read the clone of {}", branch.name()))?)?;
         let mut lines = report.lines();
         let (uncommitted, unpushed) =
             lines.next().and_then(|line| line.split_once(' ')).context("the sandbox gave no counts")?;

@@ -123,11 +123,10 @@ fn files_to_bring(request: &Request, config: &Config) -> Result<Uncommitted> {
         "{} exists and is at another commit than your checkout, so your changes do not apply to it. Choose a new name",
         request.branch
     );
-    let Uncommitted { changed, dotenv } = Uncommitted::find(config)?;
-    Ok(Uncommitted {
-        changed: if request.with_changes { changed } else { Vec::new() },
-        dotenv: dotenv.into_iter().filter(|path| request.with_dotenv && path.to_str().is_some()).collect(),
-    })
+    let mut found = Uncommitted::find(config)?;
+    found.changed.retain(|_| request.with_changes);
+    found.dotenv.retain(|path| request.with_dotenv && path.to_str().is_some());
+    Ok(found)
 }
 
 /// It has no runtime yet.
@@ -196,8 +195,8 @@ fn boot_and_clone(
         Some(project) => clone::from_project(branch, project)?,
         None => clone::from_remote(branch)?,
     }
-    clone::bring(branch, &prepared.config, "changes", &to_bring.changed)?;
-    clone::bring(branch, &prepared.config, "ignored", &to_bring.dotenv)?;
+    clone::bring(branch, &prepared.config, to_bring, "changes", &to_bring.changed)?;
+    clone::bring(branch, &prepared.config, to_bring, "ignored", &to_bring.dotenv)?;
     ensure!(!is_interrupted(), "interrupted");
     start::boot_again_for_other_tools(host, branch, prepared.config, &branch.lock()?)?;
     ensure!(!is_interrupted(), "interrupted");

@@ -57,16 +57,18 @@ fn until_not_working(branch: &Branch, deadline: Option<Instant>) -> Result<Optio
     ensure!(branch.sandbox.is_running()?, "the sandbox for {} is stopped", branch.name());
     let (follower, (sender, activities)) = (Follower::start(&branch.sandbox)?, mpsc::channel());
     thread::spawn(move || follower.into_iter().try_for_each(|status| sender.send(status.activity)));
-    let mut last = activities.recv().ok();
+    let (mut last, mut since) = (activities.recv().ok(), Instant::now());
     while let Some(activity) = last {
         let is_working = activity.state == State::Working;
-        let left = deadline.map_or(Duration::MAX, |time| time.saturating_duration_since(Instant::now()));
-        match activities.recv_timeout(if is_working { left } else { SETTLE }) {
-            Err(RecvTimeoutError::Timeout) => return Ok(Some(activity).filter(|_| !is_working)),
-            Ok(_) if is_working && left.is_zero() => return Ok(None),
-            // A change in the refusals or the memory is no new turn.
-            Ok(next) if !is_working && next == activity => return Ok(Some(activity)),
-            next => last = next.ok(),
+        let until = if is_working { deadline } else { Some(since + SETTLE) };
+        let left = until.map_or(Duration::MAX, |time| time.saturating_duration_since(Instant::now()));
+        last = match activities.recv_timeout(left) {
+            Err(RecvTimeoutError::Disconnected) => None,
+            Ok(next) if !left.is_zero() => Some(next),
+            _ => return Ok(Some(activity).filter(|_| !is_working)),
+        };
+        if is_working {
+            since = Instant::now();
         }
     }
     bail!(

@@ -19,6 +19,19 @@ pub fn command(directory: &Path) -> Command {
     git
 }
 
+/// For a command that compares the work tree with the index. Git would run each file's clean filter, which may be a
+/// script that an agent has edited.
+pub fn without_filters(directory: &Path) -> Command {
+    let filters =
+        pairs(command(directory).args(["config", "-z", "--get-regexp", r"^filter\..*\.(clean|process|required)$"]));
+    let mut git = command(directory);
+    for (number, (key, _)) in filters.iter().enumerate() {
+        git.env(format!("GIT_CONFIG_KEY_{number}"), key).env(format!("GIT_CONFIG_VALUE_{number}"), "");
+    }
+    git.env("GIT_CONFIG_COUNT", filters.len().to_string());
+    git
+}
+
 /// The keys and values that a `git config -z` prints; none if it fails.
 pub fn pairs(git: &mut Command) -> Vec<(String, String)> {
     split_pairs(&ask(git).unwrap_or_default())

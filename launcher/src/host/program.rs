@@ -1,13 +1,17 @@
 //! Other programs: asking them something, and writing their command lines.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use std::{
-    io::Write,
+    io::{Read, Write},
     os::unix::process::CommandExt,
     path::Path,
     process::{Command, Stdio},
     thread,
 };
+
+/// The program may be an agent's, such as the git in its sandbox.
+const MAX_OUTPUT_BYTES: u64 = 256 << 20;
+const MAX_ERROR_BYTES: u64 = 4 << 20;
 
 /// What `command` prints. If it fails, its own words are the error.
 pub fn ask(command: &mut Command) -> Result<String> {
@@ -19,12 +23,26 @@ pub fn ask_with(command: &mut Command, input: &[u8]) -> Result<String> {
     let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let mut child = child.with_context(|| format!("can't run {name}"))?;
     let pipe = child.stdin.take().filter(|_| !input.is_empty());
-    let output = thread::scope(|scope| {
+    let (output, errors) = child.stdout.take().zip(child.stderr.take()).context("the pipes were asked for")?;
+    let (output, errors) = thread::scope(|scope| {
         pipe.map(|mut pipe| scope.spawn(move || pipe.write_all(input)));
-        child.wait_with_output()
-    })?;
-    ensure!(output.status.success(), "{name}: {}", String::from_utf8_lossy(&output.stderr).trim());
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+        let errors = scope.spawn(|| start_of(errors, MAX_ERROR_BYTES));
+        (start_of(output, MAX_OUTPUT_BYTES), errors.join().expect("it does not panic"))
+    });
+    if output.len() as u64 >= MAX_OUTPUT_BYTES || errors.len() as u64 >= MAX_ERROR_BYTES {
+        child.kill().and_then(|()| child.wait())?;
+        bail!("{name} prints more than yolo takes");
+    }
+    ensure!(child.wait()?.success(), "{name}: {}", errors.trim());
+    Ok(output)
+}
+
+/// Reads at most that many bytes, and closes the pipe.
+pub fn start_of(pipe: impl Read, most_bytes: u64) -> String {
+    let mut bytes = Vec::new();
+    // A pipe that can't be read has ended.
+    let _ = pipe.take(most_bytes).read_to_end(&mut bytes);
+    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 /// `command` as a line that a shell would take.

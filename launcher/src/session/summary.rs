@@ -11,8 +11,7 @@ const MOST_HOSTS: usize = 8;
 /// What was refused and is still closed, how often, and how to allow it.
 pub fn refusals(events: Vec<Event>) -> Vec<String> {
     let Refusals { mut hosts, left_out } = Refusals::of(events);
-    // What no entry would cure, such as a secret, matters more than an unlisted name.
-    hosts.sort_by_key(|host| (!host.is_limit, host.offer.is_some(), Reverse(host.count)));
+    hosts.sort_by_key(|host| Reverse((host.urgency(), host.count)));
     let mut lines: Vec<_> = hosts.iter().take(MOST_HOSTS).map(line).collect();
     let more = hosts.iter().skip(MOST_HOSTS).map(|host| host.count).sum::<u64>() + left_out;
     lines.extend((more > 0).then(|| format!("and {more} more; see `yolo log --refused`")));

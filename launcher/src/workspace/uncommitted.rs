@@ -17,6 +17,7 @@ use std::{
     io::{ErrorKind, Read, Write},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
+    process::Command,
     slice,
 };
 use tar::{Builder, EntryType, Header};
@@ -28,24 +29,42 @@ pub struct Uncommitted {
     pub changed: Vec<PathBuf>,
     /// The dotenv and key files that git ignores.
     pub dotenv: Vec<PathBuf>,
+    /// What the links with the name of a dotenv file lead to. These paths are absolute.
+    behind_dotenv_links: Vec<PathBuf>,
 }
 
 impl Uncommitted {
     pub fn find(config: &Config) -> Result<Self> {
         let workspace = &config.project.workspace;
         let rules = Rules::new(workspace, &config.layers)?;
-        let mut git = git::command(workspace);
-        git.args(["--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all"]);
-        let listing = git.args(["--untracked-files=all", "--ignored=matching"]).output()?;
-        ensure!(listing.status.success(), "git: {}", String::from_utf8_lossy(&listing.stderr).trim());
-        let mut found = Self::default();
-        for (state, name) in listing.stdout.split(|&byte| byte == 0).filter_map(|line| line.split_at_checked(3)) {
+        let status = ["--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all"];
+        let status = listing(git::without_filters(workspace).args(status).args(["-uall", "--ignored=matching"]))?;
+        let status: Vec<_> = status.split(|&byte| byte == 0).filter_map(|line| line.split_at_checked(3)).collect();
+        let tracked = listing(git::command(workspace).args(["ls-files", "-z"]))?;
+
+        // What a link leads to gets the treatment of the link's own name.
+        let names = tracked.split(|&byte| byte == 0).chain(status.iter().map(|(_, name)| *name));
+        let paths = names.map(|name| workspace.join(OsStr::from_bytes(name)));
+        let (hidden, masked): (Vec<_>, Vec<_>) = paths
+            .filter(|path| rules.is_hidden(path, true) || mask::may_apply_to(path))
+            .filter(|path| path.is_symlink())
+            .partition(|path| rules.is_hidden(path, path.is_dir()));
+        let [behind_hidden_links, behind_dotenv_links] =
+            [hidden, masked].map(|links| links.iter().filter_map(|link| link.canonicalize().ok()).collect::<Vec<_>>());
+        let is_hidden = |(up, path): (usize, &Path)| {
+            rules.is_hidden(path, up > 0)
+                || (path != workspace && behind_hidden_links.iter().any(|target| target == path))
+        };
+
+        let mut found = Self { behind_dotenv_links, ..Self::default() };
+        for (state, name) in status {
             let path = Path::new(OsStr::from_bytes(name));
-            if workspace.join(path).ancestors().enumerate().any(|(up, path)| rules.is_hidden(path, up > 0)) {
+            let whole = workspace.join(path);
+            if whole.ancestors().take_while(|above| above.starts_with(workspace)).enumerate().any(is_hidden) {
                 continue;
             }
             match (state, name.ends_with(b"/")) {
-                (b"!! ", false) if mask::may_apply_to(path) => found.dotenv.push(path.to_owned()),
+                (b"!! ", false) if found.may_have_secrets(&whole) => found.dotenv.push(path.to_owned()),
                 (b"!! ", _) => {}
                 (_, true) => say(&format!("{path:?} is a repository of its own, so it is left out")),
                 (_, false) => found.changed.push(path.to_owned()),
@@ -53,19 +72,37 @@ impl Uncommitted {
         }
         Ok(found)
     }
-}
 
-/// Writes a tar archive of those `paths` that exist. No link is followed.
-pub fn pack(config: &Config, paths: &[PathBuf], to: impl Write) -> Result<()> {
-    let workspace = &config.project.workspace;
-    let (rules, mut archive) = (Rules::new(workspace, &config.layers)?, Builder::new(to));
-    for path in paths {
-        add(&mut archive, &rules, workspace, path).with_context(|| format!("can't read {path:?}"))?;
+    fn may_have_secrets(&self, whole: &PathBuf) -> bool {
+        mask::may_apply_to(whole) || self.behind_dotenv_links.contains(whole)
     }
-    Ok(archive.finish()?)
+
+    /// Writes a tar archive of those `paths` that exist. No link is followed.
+    pub fn pack(&self, config: &Config, paths: &[PathBuf], to: impl Write) -> Result<()> {
+        let workspace = &config.project.workspace;
+        let (rules, mut archive) = (Rules::new(workspace, &config.layers)?, Builder::new(to));
+        for path in paths {
+            let whole = workspace.join(path);
+            let masker = (self.may_have_secrets(&whole) && !rules.is_listed_as_shared(&whole)).then_some(&rules.masker);
+            add(&mut archive, masker, workspace, path).with_context(|| format!("can't read {path:?}"))?;
+        }
+        Ok(archive.finish()?)
+    }
 }
 
-fn add(archive: &mut Builder<impl Write>, rules: &Rules, workspace: &PathBuf, path: &Path) -> Result<()> {
+/// A path need not be UTF-8.
+fn listing(git: &mut Command) -> Result<Vec<u8>> {
+    let output = git.output()?;
+    ensure!(output.status.success(), "git: {}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(output.stdout)
+}
+
+fn add(
+    archive: &mut Builder<impl Write>,
+    masker: Option<&mask::Masker>,
+    workspace: &PathBuf,
+    path: &Path,
+) -> Result<()> {
     let whole = workspace.join(path);
     let found = open::parent(slice::from_ref(workspace), &whole)
         .and_then(|(directory, name)| Ok((directory.symlink_metadata(name)?, directory, name)));
@@ -83,10 +120,10 @@ fn add(archive: &mut Builder<impl Write>, rules: &Rules, workspace: &PathBuf, pa
         archive.append_link(&mut header, path, directory.read_link_contents(name)?)?;
     } else if metadata.is_file() {
         let mut file = open::file_in(&directory, name)?.take(metadata.len());
-        if mask::may_apply_to(path) && metadata.len() <= mask::MAX_BYTES && !rules.is_listed_as_shared(&whole) {
+        if let Some(masker) = masker.filter(|_| metadata.len() <= mask::MAX_BYTES) {
             let mut text = Vec::new();
             file.read_to_end(&mut text)?;
-            let text = rules.masker.mask(&text).unwrap_or(text);
+            let text = masker.mask(&text).unwrap_or(text);
             header.set_size(text.len() as u64);
             archive.append_data(&mut header, path, &text[..])?;
         } else {

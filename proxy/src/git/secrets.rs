@@ -6,7 +6,7 @@ use super::{
 };
 use crate::scan::in_memory;
 use std::collections::{BTreeSet, HashSet};
-use yolo_policy::{Refusal, waiver_line};
+use yolo_policy::{Refusal, RefusalKind, waiver_line};
 use yolo_secrets::{Finding, MAX_MATCHES, Match, Scanner};
 
 /// The search for the line of an encoded match reads this many lines at most.
@@ -149,7 +149,7 @@ fn report(entries: &BTreeSet<Entry>, is_cut_short: bool) -> Report {
     };
     let permit =
         waivers.map(|waivers| format!("if none is a secret, add this under [secrets] in the policy: {waivers}"));
-    Report { refusal: Refusal { permit, ..Refusal::new(reason) }, details }
+    Report { refusal: Refusal { permit, ..Refusal::new(reason) }.of_kind(RefusalKind::Secret), details }
 }
 
 impl Entry {

@@ -23,6 +23,8 @@ pub struct Board {
     pub asks_to_stop: bool,
     /// It is shown until the next key.
     pub notice: Option<String>,
+    /// When the last byte came of what may be a reply of the terminal's.
+    pub last_of_reply: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -74,8 +76,11 @@ impl Board {
         let as_cleared = |line: &HostLine| HostLine { is_cleared: true, ..line.clone() };
         let kept = self.kept(List::Hosts, &self.hosts);
         let mut hosts = merge(kept, host_lines(&sandboxes, now), HostLine::is_for_same_host, as_cleared);
-        for (line, before) in hosts.iter_mut().zip(&self.hosts) {
-            if line.is_for_same_host(before) && line.host.offer == before.host.offer {
+        for (index, (line, before)) in hosts.iter_mut().zip(&self.hosts).enumerate() {
+            // Tab goes to a line that waits, so one that begins to is as good as new.
+            let has_cursor = self.cursor == Cursor { list: List::Hosts, index };
+            let draws_tab = !has_cursor && line.waits_since().is_some() && before.waits_since().is_none();
+            if line.is_for_same_host(before) && line.host.offer == before.host.offer && !draws_tab {
                 line.placed = before.placed;
             }
         }

@@ -1,6 +1,7 @@
 //! What each key does. It changes the board, or returns what is to be done to a sandbox.
 
 use super::{board::Board, model::Phase};
+use crate::host::keys::PAUSE;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use std::time::Instant;
 use yolo_policy::{Change, Entry, List};
@@ -45,6 +46,13 @@ pub fn press(board: &mut Board, key: KeyEvent, now: Instant) -> Option<Action> {
     board.notice = None;
     if key.modifiers == KeyModifiers::CONTROL && key.code == KeyCode::Char('c') {
         return Some(Action::Quit);
+    }
+    // An agent that had the terminal can leave it with many queries to answer. A reply reads as Alt and then plain keys.
+    let starts_reply = key.modifiers.contains(KeyModifiers::ALT) || key.code == KeyCode::Esc;
+    if starts_reply || board.last_of_reply.is_some_and(|last| now < last + PAUSE) {
+        (board.last_of_reply, board.asks_to_stop) = (Some(now), false);
+        board.unsettle(now);
+        return None;
     }
     let code = if (key.modifiers - KeyModifiers::SHIFT).is_empty() { key.code } else { KeyCode::Null };
     if std::mem::take(&mut board.asks_to_stop) {

@@ -6,7 +6,11 @@ use super::{
     keys::{self, Action, Task, Visit},
     model::{Counts, Phase, Sandbox},
 };
-use ratatui::{Terminal, backend::TestBackend, crossterm::event::KeyCode};
+use ratatui::{
+    Terminal,
+    backend::TestBackend,
+    crossterm::event::{KeyCode, KeyEvent, KeyModifiers},
+};
 use std::time::{Duration, Instant};
 use yolo_policy::{Change, List, Refusal};
 use yolo_protocol::{
@@ -193,6 +197,26 @@ fn line_that_has_just_taken_anothers_place_takes_no_answer() {
     window.expect("only just come");
     window.now += SETTLE;
     assert_eq!(window.press("y"), tell("one", List::Allow, "slipped.example"));
+}
+
+#[test]
+fn reply_of_the_terminals_presses_no_key() {
+    let mut window = Window::with(&[sandbox("one", &[waiting("a.example")])]);
+    window.press("\t");
+    keys::press(&mut window.board, KeyEvent::new(KeyCode::Char(']'), KeyModifiers::ALT), window.now);
+    for key in "11;rgb:adad xy s".chars() {
+        window.now += SETTLE / 10;
+        assert_eq!(window.press(&key.to_string()), None, "{key}");
+    }
+    window.now += SETTLE;
+    assert_eq!(window.press("y"), tell("one", List::Allow, "a.example"));
+}
+
+#[test]
+fn line_that_draws_tab_by_beginning_to_wait_takes_no_answer_at_once() {
+    let mut window = Window::with(&[sandbox("one", &[refused("slipped.example")])]);
+    window.change(&[sandbox("one", &[waiting("slipped.example")])]);
+    assert_eq!(window.press("\ty"), None);
 }
 
 #[test]
