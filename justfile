@@ -13,11 +13,20 @@ build:
     cargo build --release --locked
 
 # Lint and test everything (as root); arguments go to each test program, and leave out the lint
-test *args: base github go
+test *args: base github go cluster-programs
     tests/run.sh "$@"
 
 # The same, with every runtime's tests on every runtime
 test-all: lint (test "--include-ignored")
+
+# Run the runtimes' tests on Docker with BuildKit, rootless Podman 5 and Node 24 (as root); arguments choose other tests
+test-current *args: _python
+    #!/usr/bin/env bash
+    set -euo pipefail
+    all="--locked --workspace --exclude yolo-fuzz"
+    [ $# -gt 0 ] || set -- docker:: rootless_podman:: image_has_its_tools
+    cargo build $all --bins --tests
+    cargo test $all --test '*' --no-fail-fast --config "target.'cfg(unix)'.runner = ['$PWD/tests/current.sh']" -- --include-ignored "$@"
 
 lint: macos python
     cargo fmt --check

@@ -50,7 +50,9 @@ fn remove_tools(host: &Host, verb: &str, dry_run: bool) -> Result<()> {
     }
     let _lock = store.lock()?;
     let has_session = RunDirectory::all(host).iter().any(|(run, _)| run.has_launcher());
-    if has_session || Branch::all(host).iter().any(|branch| branch.sandbox.is_running().unwrap_or(true)) {
+    if has_session
+        || Branch::all(host).iter().any(|branch| !branch.is_remote() && branch.sandbox.is_running().unwrap_or(true))
+    {
         say("the downloaded tools are kept, since a sandbox is running");
         return Ok(());
     }

@@ -5,7 +5,7 @@ use crate::{
     branch,
     config::{Config, Flags, Purpose},
     host::{Host, print},
-    sandbox::Basis,
+    sandbox::{Basis, credentials},
     session::{self, Work},
     state::Project,
 };
@@ -18,14 +18,13 @@ const MARKER: &str = "made-up-by-yolo-doctor";
 
 pub fn run(host: &Host, runtime: Option<String>) -> Result<u8> {
     let mut report = Report::default();
-    let (config, basis, is_signed_in) = match prepare(host, runtime) {
+    let (config, basis, way_to_model) = match prepare(host, runtime) {
         Ok(prepared) => prepared,
         Err(error) => return report.row("runtime and policy", Err(error)).map(|()| 1),
     };
     report.row("runtime and policy", Ok(basis.runtime.name()))?;
     let is_remote = basis.runtime.remote().is_some();
-    let cure = if is_remote { "CLAUDE_CODE_OAUTH_TOKEN" } else { "run `yolo login`" };
-    report.row("sign-in", is_signed_in.then_some("found").ok_or(anyhow!("set ANTHROPIC_API_KEY, or {cure}")))?;
+    report.row("sign-in", way_to_model.as_deref().map_err(|error| anyhow!("{error:#}")))?;
     if !config.has_firewall {
         return report.row("guards", Err(anyhow!("they are off; unset YOLO_NO_FIREWALL"))).map(|()| 1);
     }
@@ -62,25 +61,28 @@ fn try_guards(config: Config, is_remote: bool) -> (String, Result<()>) {
 }
 
 /// The runtime and the sign-in are those that a session here would have. The sandbox gets nothing of the project.
-fn prepare(host: &Host, runtime: Option<String>) -> Result<(Config, Basis, bool)> {
+fn prepare(host: &Host, runtime: Option<String>) -> Result<(Config, Basis, Result<String>)> {
     let flags = Flags { sandbox: SandboxTable { runtime, ..SandboxTable::default() }, incognito: false, dry_run: true };
     let project = Project::here(host).or_else(|_| Project::scratch(host))?;
     let of_session = Config::resolve(host, project, &flags, Purpose::Session)?;
-    let account = Account::of_user(&of_session);
 
     let env = [("GITHUB_TOKEN".to_owned().try_into().map_err(Error::msg)?, Text(MARKER.to_owned()))].into();
     let config = Config::for_yolo_itself(
         host,
-        SandboxTable { runtime: of_session.settings.runtime, env, ..SandboxTable::default() },
+        SandboxTable { runtime: of_session.settings.runtime.clone(), env, ..SandboxTable::default() },
         false,
     )?;
     let (basis, _) = Basis::prepare_for_branch(&config, Account::None)?;
-    let is_signed_in = match basis.runtime.remote() {
-        // A cluster can't have a login.
-        Some(remote) => remote.check_access().map(|()| account.source().is_none())?,
-        None => !account.is_missing(host),
+    if let Some(remote) = basis.runtime.remote() {
+        remote.check_access()?;
+    }
+    let way_to_model = match (basis.runtime.remote(), Account::of_user(&of_session).source()) {
+        (Some(_), Some(_)) => {
+            Err(anyhow!("a cluster can't have a login; set ANTHROPIC_API_KEY, or CLAUDE_CODE_OAUTH_TOKEN"))
+        }
+        _ => credentials::describe(&of_session),
     };
-    Ok((config, basis, is_signed_in))
+    Ok((config, basis, way_to_model))
 }
 
 #[derive(Default)]

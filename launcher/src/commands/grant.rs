@@ -45,7 +45,9 @@ pub fn deny(host: &Host, entries: Vec<Entry>) -> Result<u8> {
         project.saved_grants().change(change, &lock)?;
         say(&format!("{} is denied in this project from now on", change.entry));
     }
-    Ok(tell_all(host, started(host, &project, true), &changes))
+    let status = tell_all(host, started(host, &project, true), &changes);
+    // This comes last, so that a cluster that does not answer holds up no deny here.
+    Ok(status.max(tell_all(host, branch::newly_found_in(host, &project), &changes)))
 }
 
 fn check_that_each_has_an_effect(host: &Host, project: &Project, changes: &[Change]) -> Result<()> {

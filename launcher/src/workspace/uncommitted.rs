@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     config::Config,
-    host::{git, say},
+    host::{git, real_path, say},
     spec::Part,
 };
 use anyhow::{Context, Result, ensure};
@@ -135,10 +135,12 @@ fn add(
     Ok(())
 }
 
-/// The credentials that these files of the workspace have now, for the proxy to hold.
+/// The credentials that these files of the workspace have now, for the proxy to hold. A link counts if it
+/// stays in the workspace.
 pub fn credentials(config: &Config, dotenv: &[PathBuf]) -> Result<Part> {
     let workspace = &config.project.workspace;
-    let read = |path| open::read_start(slice::from_ref(workspace), &workspace.join(path), mask::MAX_BYTES).ok();
+    let read =
+        |path| open::read_start(slice::from_ref(workspace), &real_path(&workspace.join(path)), mask::MAX_BYTES).ok();
     let texts: Vec<_> = dotenv.iter().filter_map(read).collect();
     Ok(Part { secrets: mask::Masker::new(&config.layers).credentials_in(&texts, config)?, ..Part::default() })
 }

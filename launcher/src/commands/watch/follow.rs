@@ -12,11 +12,15 @@ use crate::{
 };
 use anyhow::{Context, Result};
 use std::{
-    sync::{Arc, mpsc::Receiver},
+    sync::{
+        Arc,
+        mpsc::{Receiver, RecvTimeoutError},
+    },
     thread,
     time::{Duration, Instant},
 };
 
+const ASK_REMOTE_EVERY: Duration = Duration::from_secs(10);
 /// The least time between two counts of a sandbox's work, or two attempts to follow it.
 const PAUSE: Duration = Duration::from_secs(1);
 
@@ -43,7 +47,10 @@ impl Followed {
     fn follow(&self, nudges: &Receiver<()>, counter: &Nudge) {
         loop {
             self.set(self.while_it_runs(counter).unwrap_or_else(|error| Phase::Unknown(format!("{error:#}"))));
-            if nudges.recv().is_err() {
+            // A remote sandbox may start, or answer again, with no event on this machine.
+            let is_remote = matches!(&*self.handle, Handle::Branch(branch) if branch.is_remote());
+            let wait = if is_remote { ASK_REMOTE_EVERY } else { Duration::MAX };
+            if nudges.recv_timeout(wait) == Err(RecvTimeoutError::Disconnected) {
                 return;
             }
         }

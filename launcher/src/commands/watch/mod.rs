@@ -13,20 +13,23 @@ mod screen;
 #[cfg(test)]
 mod tests;
 
-use crate::{branch, host::Host};
+use crate::{branch, host::Host, runtime};
 use anyhow::Result;
 use board::Board;
 use events::{Event, Shared};
 use keys::Action;
 use ratatui::crossterm::event::Event as TerminalEvent;
 use screen::Screen;
-use std::time::Instant;
+use std::{thread, time::Instant};
 
 pub fn run(host: &Host) -> Result<u8> {
     screen::check()?;
     branch::recover(host);
     let (shared, events) = Shared::new();
     discovery::start(host, &shared)?;
+    // Sandboxes from the user's other machines show up as their directories are made.
+    let its_host = host.clone();
+    thread::spawn(move || runtime::list_remote(&its_host));
     let (mut screen, mut board) = (Screen::open(&shared)?, Board::default());
     loop {
         board.update(shared.sandboxes(), Instant::now());
