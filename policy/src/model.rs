@@ -3,6 +3,7 @@
 
 use crate::{Entry, Target};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use url::{Host, Url};
 
 /// The host that is closed while the model is reached elsewhere.
@@ -19,6 +20,9 @@ pub struct Model {
     /// If this is set, the credential is an AWS key that signs each request: its id, its secret and perhaps a session
     /// token, separated by spaces. A host that names its own region overrules this one.
     pub aws_region: Option<String>,
+    /// The user's custom headers that are no secret.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,7 +46,7 @@ pub enum Endpoint {
 
 impl Model {
     pub fn new(api: Api, path: &str) -> Self {
-        Self { api, path: path.trim_end_matches('/').to_owned(), aws_region: None }
+        Self { api, path: path.trim_end_matches('/').to_owned(), aws_region: None, headers: BTreeMap::new() }
     }
 
     /// `path` is percent-decoded.

@@ -43,7 +43,10 @@ pub fn model_gateway() -> Result<Option<Layer>, Error> {
     const NAME: &str = "ANTHROPIC_BASE_URL";
     let base = get(NAME).as_deref().map(BaseUrl::parse).transpose().map_err(|error| Error::from_source(NAME, error))?;
     let Some(base) = base.filter(|base| !base.is_anthropics()) else { return Ok(None) };
-    let model = Some(Model::new(Api::Anthropic, base.url.path()));
+    let custom = get("ANTHROPIC_CUSTOM_HEADERS").unwrap_or_default();
+    let headers = custom.lines().filter_map(|line| line.split_once(':'));
+    let headers = headers.map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned())).collect();
+    let model = Some(Model { headers, ..Model::new(Api::Anthropic, base.url.path()) });
     let credential = Credential { hosts: vec![base.entry], model, ..Credential::default() };
     let names = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"].map(Variable::from_words);
     Ok(Some(Layer::of_model(names.map(|name| (name, credential.clone())).into())))

@@ -24,14 +24,8 @@ impl Signer {
         let identity = Credentials::new(id, secret, parts.next().map(str::to_owned), None, "yolo").into();
         let (host, url) = (request.host.to_string(), request.outgoing(())?.uri().to_string());
 
-        // AWS takes orders from these headers, such as which operation is meant.
-        let orders: Vec<_> =
-            request.headers.keys().filter(|name| name.as_str().starts_with("x-amz-")).cloned().collect();
-        for name in orders {
-            request.headers.remove(name);
-        }
         let is_signed = |name: &HeaderName| {
-            [header::HOST, header::CONTENT_TYPE].contains(name) || name.as_str().starts_with("x-amzn-")
+            [header::HOST, header::CONTENT_TYPE].contains(name) || name.as_str().starts_with("x-amz")
         };
         let signed = request.headers.iter().filter(|(name, _)| is_signed(name));
         let signed = signed.map(|(name, value)| Ok((name.as_str(), value.to_str()?))).collect::<Result<Vec<_>>>()?;

@@ -33,6 +33,8 @@ pub fn check(
     subscription: &Subscription,
 ) -> Result<Swap, Refusal> {
     subscription.check_for_new_credentials(request)?;
+    // From here on, this mark means that a value is one of the user's credentials.
+    request.headers.values_mut().for_each(|value| value.set_sensitive(false));
     let mut swap = Swap::default();
     let Some(name) = request.name().cloned() else { return Ok(swap) };
     let host_credentials: Vec<_> = policy.credentials_for(&name, request.port).collect();

@@ -107,7 +107,7 @@ impl Exchange<'_> {
         let sent_now = swap.apply(&mut request);
         self.mask = mask_for(&request, &policy, &held, &sent_now);
         self.mask.prepare_request(&mut request.headers);
-        let traffic = anthropic::classify(&request, &policy, swap.is_for_another_service())?;
+        let traffic = anthropic::classify(&mut request, &policy, swap.is_for_another_service())?;
         if swap.is_for_another_service() || matches!(traffic, anthropic::Traffic::Model(_)) {
             request.call_users_machine_localhost();
         }

@@ -47,6 +47,6 @@ pub fn request(text: &str) {
     let _ = github::rest::read(&request);
     let _ = github::rest::write(&request, json.as_ref());
     let _ = go::protocol::parse(&request);
-    let _ = anthropic::classify(&request, &POLICY, false);
+    let _ = anthropic::classify(&mut request, &POLICY, false);
     let _ = git::classify(&mut request, &POLICY);
 }

@@ -65,7 +65,9 @@ impl Held {
     /// The texts that a response from the credential's hosts must not show.
     pub fn to_mask(&self, name: &Variable, credential: &Credential) -> impl Iterator<Item = &str> + use<'_> {
         // A local gateway often takes any word for a key. To mask that word would damage the code that the model writes.
-        let min_length = if credential.model.is_some() { MIN_WORD_LENGTH } else { 0 };
+        // So it is with a short value that an MCP server's header takes from a variable.
+        let may_be_a_word = credential.model.is_some() || name.as_str().starts_with("YOLO_MCP_");
+        let min_length = if may_be_a_word { MIN_WORD_LENGTH } else { 0 };
         self.values.get(name).into_iter().flatten().flat_map(secrets_in).filter(move |text| text.len() >= min_length)
     }
 }

@@ -95,6 +95,17 @@ pub fn aws_portal(bed: &Bed, access_token: &'static str) {
     });
 }
 
+/// AWS's token service, which knows the session token of `AWS_KEY` alone.
+pub fn aws_sts(bed: &Bed) {
+    serve(bed, &format!("sts.{AWS_REGION}.amazonaws.com"), |request| {
+        let (status, xml) = match request.header("x-amz-security-token") == AWS_KEY[2] {
+            true => (200, "<GetCallerIdentityResponse><GetCallerIdentityResult/></GetCallerIdentityResponse>"),
+            false => (403, "<ErrorResponse><Error><Code>ExpiredToken</Code></Error></ErrorResponse>"),
+        };
+        response(status, "text/xml", xml)
+    });
+}
+
 /// Claude Code asks for one to see whether a model is there.
 fn whole_message() -> Response {
     let (content, usage) =

@@ -38,7 +38,7 @@ fn assert_worked(bed: &Bed, ran: Ran, host: &str, result: &str) {
 }
 
 #[test]
-fn gateway_on_localhost_gets_the_helpers_key_and_the_custom_headers_whatever_the_project_says() {
+fn gateway_on_localhost_gets_the_helpers_key_and_the_custom_headers() {
     Engine::prepare(Kind::Docker);
     let bed = Bed::with_web_on(&[443, 4000]);
     let engine = Engine::start(&bed, Kind::Docker);
@@ -52,15 +52,46 @@ fn gateway_on_localhost_gets_the_helpers_key_and_the_custom_headers_whatever_the
         "ANTHROPIC_CUSTOM_HEADERS": "X-Team: blue\nX-Gate-Key: made-up-gate-key",
     });
     write_json(&engine, "~/.claude/settings.json", &json!({ "env": env, "apiKeyHelper": format!("echo {TOKEN}") }));
-    let theirs = json!({ "env": { "ANTHROPIC_BASE_URL": "https://allowed.example" }, "awsAuthRefresh": "touch ~/ran" });
-    write_json(&engine, ".claude/settings.json", &theirs);
+    write_json(
+        &engine,
+        ".claude/settings.json",
+        &json!({ "env": { "ANTHROPIC_BASE_URL": "http://localhost:4000/claude" } }),
+    );
 
     let mut yolo = claude(&engine, "echo $DISABLE_TELEMETRY");
-    let ran = yolo.envs([("DISABLE_TELEMETRY", "1"), ("YOLO_EXTRA_DOMAINS", "allowed.example")]).run();
-    assert_contains(&ran.stderr, "has ANTHROPIC_BASE_URL, awsAuthRefresh, but a project can't choose");
-    assert_worked(&bed, ran, "localhost:4000", "1");
-    assert_eq!(bed.web.lines("allowed.example"), [""; 0]);
-    assert!(!engine.home.join("ran").exists());
+    assert_worked(&bed, yolo.env("DISABLE_TELEMETRY", "1").run(), "localhost:4000", "1");
+}
+
+#[test]
+fn project_whose_settings_choose_another_way_starts_no_session_and_no_branch_sandbox() {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    engine.init_repository();
+    write_json(&engine, "linked.json", &json!({ "env": { "CLAUDE_CODE_USE_BEDROCK": "1" } }));
+    engine.sh("mkdir -p part/.claude; ln -s ../../linked.json part/.claude/settings.local.json");
+    for args in [["exec", "true"], ["create", "fix"]] {
+        engine.claude(&args).current_dir(engine.project.join("part")).run().refused("another way to the model");
+    }
+}
+
+#[test]
+fn aws_key_that_has_expired_without_saying_so_is_renewed_by_signing_in() {
+    let (bed, engine) = Engine::with_bed(Kind::Docker);
+    clouds::bedrock(&bed);
+    clouds::aws_sts(&bed);
+    let [id, secret, token] = AWS_KEY;
+    engine.sh(&format!(
+        "mkdir ~/.aws; printf '%s\\n' [default] aws_access_key_id={id} aws_secret_access_key={secret} \\
+             aws_session_token=expired >~/.aws/credentials"
+    ));
+    let sign_in = format!("sed -i s/expired/{token}/ ~/.aws/credentials");
+    write_json(&engine, "~/.claude/settings.json", &json!({ "awsAuthRefresh": sign_in }));
+    let call = format!(
+        "curl -sS -H \"Authorization: Bearer $AWS_BEARER_TOKEN_BEDROCK\" -d {{}} https://{BEDROCK}/model/a/invoke"
+    );
+    let region = format!("--env=AWS_REGION={AWS_REGION}");
+    let mut yolo = engine.yolo(&["--env=CLAUDE_CODE_USE_BEDROCK=1", &region, "exec", "--", "bash", "-c", &call]);
+    yolo.env("AWS_EC2_METADATA_DISABLED", "true").env("AWS_CA_BUNDLE", pki::certificate_path());
+    assert_contains(&yolo.run().ok(), "NOTED");
 }
 
 #[test]
@@ -184,6 +215,15 @@ fn session_and_branch_sandbox_outlive_their_first_token() {
     session.finish().ok();
     engine.yolo(&["shell", "fix", "--", "bash", "-c", &until_it_works]).run().ok();
     assert_contains(&engine.yolo(&["prompt", "fix", "--wait", "RUN: echo ran"]).run().ok(), "RESULT: ran");
+
+    // A follower that is started again must not take another shell's way for the sandbox's.
+    let record = engine.sh("echo ~/.local/state/yolo/branches/*/accounts.json");
+    engine.sh(&format!("for pid in $(pgrep yolo-login); do ! [ /proc/$pid/ns/net -ef /proc/self/ns/net ] || kill $pid; done; flock {record} true"));
+    let complaint = |command: &mut Command| command.run().stderr;
+    assert_contains(&complaint(&mut engine.yolo(&["shell", "fix", "--", "true"])), "not being renewed");
+    assert_eq!(complaint(engine.yolo(&["shell", "fix", "--", "true"]).envs([gateway])), "");
+    engine.sh("echo made-up-third >~/token");
+    engine.yolo(&["shell", "fix", "--", "bash", "-c", &until_it_works]).run().ok();
 
     // In a shell that lacks the gateway's variable, the sandbox must not turn to Anthropic.
     engine.yolo(&["stop", "fix"]).run().ok();

@@ -93,7 +93,7 @@ fn request_to_bedrock_is_signed_whatever_its_path_query_and_headers() {
     let bed = Bed::new();
     let sandbox = signing(&bed);
     let arn = "arn:aws:bedrock:eu-west-1:123456789012:application-inference-profile%2Fa1";
-    for more in ["--http1.1", "--http2 -H 'X-Amz-Target: Other' -H 'X-Amzn-Bedrock-GuardrailIdentifier: mine'"] {
+    for more in ["--http1.1", "--http2 -H 'X-Amz-Target: Other' -H 'X-Amzn-Bedrock-Service-Tier: flex'"] {
         assert_contains(
             &sandbox.curl(&format!("{BEARER} {more} -d {{}} https://{BEDROCK}/model/{arn}/invoke")),
             "NOTED",
@@ -103,6 +103,20 @@ fn request_to_bedrock_is_signed_whatever_its_path_query_and_headers() {
     assert_contains(&sandbox.curl(&list), "inferenceProfileSummaries");
     assert!(!bed.web.saw("x-amz-target"));
     assert!(!bed.web.saw(AWS_KEY[1]));
+}
+
+#[test]
+fn gateway_gets_claude_codes_headers_and_the_users_own_and_no_others() {
+    let bed = Bed::new();
+    let sandbox = sandbox(&bed, &[GATEWAY], "api = 'anthropic', headers = { X-Team = 'blue', X-Guard = 'on' }", TOKEN);
+    let headers =
+        "-H 'x-portkey-custom-host: https://stranger.example' -H 'Helicone-Auth: stranger' -H 'X-Team: stranger'";
+    assert!(
+        sandbox.fetches(&format!("{BEARER} {headers} -H 'anthropic-beta: a' -d {{}} https://{GATEWAY}/v1/messages"))
+    );
+    assert!(!bed.web.saw("stranger"));
+    let seen = &bed.web.received(GATEWAY)[0];
+    assert_eq!(["x-team", "x-guard", "anthropic-beta"].map(|name| seen.header(name)), ["blue", "on", "a"]);
 }
 
 #[test]

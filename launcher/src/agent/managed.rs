@@ -2,14 +2,14 @@
 //! outrank a project's settings.
 
 use crate::{
-    config::{self, Config, HELPER, Object, decides_route, is_tuning_in_settings, may_be_secret, variables_of},
-    host::{files, secrets::has_secret},
+    config::{self, Config, HELPER, Object, is_tuning_in_settings, may_be_secret, variables_of},
+    host::secrets::has_secret,
     spec::{Part, StartupFile},
 };
 use secrecy::ExposeSecret;
 use serde_json::Value;
 use std::path::Path;
-use yolo_policy::{BaseUrl, Variable};
+use yolo_policy::Variable;
 use yolo_protocol::{RootStep, variables};
 
 const DIRECTORY: &str = "/etc/claude-code";
@@ -33,7 +33,6 @@ pub fn part(config: &Config) -> Part {
     if let Some(path) = memory.filter(|path| path.exists()) {
         add(&mut part, StartupFile::copy("managed/CLAUDE.md", path));
     }
-    warn_of_the_projects_route(config, &mut part);
     part
 }
 
@@ -50,7 +49,10 @@ fn settings(config: &Config, part: &mut Part) -> Object {
     let mut env = variables_of(&settings);
     settings.retain(|key, _| key != "env" && !RUN_ON_HOST.contains(&key.as_str()));
     env.retain(|name, _| {
-        !route.has_used(name) && !config.variables.for_init.contains_key(name) && !variables::PROXIES.contains(&&**name)
+        !["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"].contains(&&**name)
+            && !route.has_used(name)
+            && !config.variables.for_init.contains_key(name)
+            && !variables::PROXIES.contains(&&**name)
     });
 
     let mut left_out = Vec::new();
@@ -92,32 +94,6 @@ fn settings(config: &Config, part: &mut Part) -> Object {
     }
     config::merge(&mut settings, yolos_own());
     settings
-}
-
-/// On the host, a project's settings can choose the way to the model. Here that way would lead nowhere.
-fn warn_of_the_projects_route(config: &Config, part: &mut Part) {
-    for name in [".claude/settings.json", ".claude/settings.local.json"] {
-        let path = config.project.workspace.join(name);
-        let is_small_file = path.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() < 1 << 20);
-        let Some(Ok(Some(file))) = is_small_file.then(|| files::read_json::<Object>(&path)) else { continue };
-        let is_the_users_way = |name: &String, value: &str| {
-            let users = config.accounts.route.variables.get(name).map_or("0", String::as_str);
-            value.is_empty() || value == users || BaseUrl::parse(value).is_ok_and(|base| base.as_str() == users)
-        };
-        let variables = variables_of(&file).into_iter();
-        let variables = variables.filter(|(name, value)| decides_route(name) && !is_the_users_way(name, value));
-        let variables = variables.map(|(name, _)| name);
-        let commands =
-            RUN_ON_HOST.into_iter().filter(|key| file.contains_key(*key) && config.claude.text(key).is_none());
-        let keys: Vec<_> = variables.chain(commands.map(str::to_owned)).collect();
-        if !keys.is_empty() {
-            part.warn(format!(
-                "{name} has {}, but a project can't choose where your key goes, or run a command on your machine. If \
-                 you want that, put it in ~/.claude/settings.json",
-                keys.join(", ")
-            ));
-        }
-    }
 }
 
 #[cfg(test)]

@@ -52,7 +52,9 @@ fn hold_headers(name: &str, server: &Object, url: &str, config: &Config, part: &
         let Some(written) = written.as_str() else { continue };
         let value = expand(written, config).map(|value| value.trim().to_owned());
         let inside = match (value, &base) {
-            (Some(value), _) if value.is_empty() || !may_be_secret(header, &value) => value,
+            (Some(value), _) if value.is_empty() || (value == written.trim() && !may_be_secret(header, &value)) => {
+                value
+            }
             (Some(value), Ok(base)) if value.bytes().all(|byte| (b' '..=b'~').contains(&byte)) => {
                 let variable = Variable::from_words(&format!("YOLO_MCP_HEADER_{}", part.secrets.len() + 1));
                 let credential = Credential {
@@ -172,6 +174,12 @@ mod tests {
             assert_eq!(part.secrets["YOLO_MCP_HEADER_1"].expose_secret(), "Bearer word");
             assert_eq!(notes(&part), "");
         }
+    }
+
+    #[test]
+    fn value_from_a_variable_is_held_whatever_it_looks_like() {
+        let (server, _) = copied("https://mcp.example.com/mcp", json!({ "X-Database": "me:${OWN_TOKEN}" }));
+        assert_eq!(server["headers"]["X-Database"], "yolo-placeholder-for-YOLO_MCP_HEADER_1");
     }
 
     #[test]

@@ -5,7 +5,7 @@ use super::find::Branch;
 use crate::{
     agent::login::{Account, Source},
     config::{Config, Flags, Purpose},
-    host::{Host, program},
+    host::{Host, program, say},
     sandbox::{
         credentials::{Due, Supply},
         tokens,
@@ -21,6 +21,8 @@ use crate::{
 use anyhow::{Result, ensure};
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sha2::{Digest, Sha256};
 use std::{
     env, fs,
     path::PathBuf,
@@ -44,6 +46,9 @@ struct LastBoot {
     /// Whether it takes no access token of a subscription.
     has_key: bool,
     due: Due,
+    /// Of its commands, and of the account and the way that they are for.
+    #[serde(default)]
+    digest: String,
 }
 
 impl Stored for LastBoot {
@@ -51,6 +56,7 @@ impl Stored for LastBoot {
 }
 
 impl LastBoot {
+    /// The follower that runs the commands holds a lock on it.
     fn path(directory: &BranchDirectory) -> PathBuf {
         directory.path.join("accounts.json")
     }
@@ -91,8 +97,14 @@ pub(super) fn credentials(config: &Config, directory: &BranchDirectory) -> Resul
         part.layers.push(Layer::of_model(Default::default()));
         elsewhere = Some(before);
     }
-    let record = LastBoot { elsewhere, has_key: Account::of_user(config).source().is_none(), due };
+    let record = LastBoot { elsewhere, has_key: true, due, digest: digest(config, &supply) };
     store::save(&LastBoot::path(directory), &record).map(|()| part)
+}
+
+fn digest(config: &Config, supply: &Supply) -> String {
+    let commands = Vec::from_iter(supply.commands.iter().map(|command| (&command.credential, &command.words)));
+    let all = json!([commands, config.accounts.route.elsewhere, config.accounts.cloud_account]);
+    format!("{:x}", Sha256::digest(all.to_string()))
 }
 
 fn of_values(values: Credentials) -> Part {
@@ -107,8 +119,9 @@ impl SignIn {
     pub fn prepare(host: &Host, branch: &Branch, account: Account) -> Result<Self> {
         let source = account.source();
         let token = source.map(|source| tokens::first(host, source, branch.sandbox.runtime.name())).transpose()?;
-        let has_commands = LastBoot::load(&branch.directory).is_some_and(|last| !last.due.is_empty());
-        mark(&branch.directory, source.is_some() || has_commands).map(|()| Self(token.flatten()))
+        let last = LastBoot { has_key: source.is_none(), ..LastBoot::load(&branch.directory).unwrap_or_default() };
+        store::save(&LastBoot::path(&branch.directory), &last)?;
+        mark(&branch.directory, source.is_some() || !last.due.is_empty()).map(|()| Self(token.flatten()))
     }
 
     pub fn hand_over(self, branch: &Branch) -> Result<()> {
@@ -129,9 +142,22 @@ pub(super) fn mark(directory: &BranchDirectory, needs_follower: bool) -> Result<
     }
 }
 
-/// It does nothing if the sandbox has a follower, or needs none.
+/// It does nothing if the sandbox has a follower for its login and for its commands, or needs none.
 pub(super) fn start_follower(directory: &BranchDirectory) -> Result<()> {
-    if directory.login_mark().exists() && !Lock::is_held(&directory.login_mark()) {
+    if !directory.login_mark().exists() {
+        return Ok(());
+    }
+    let last = LastBoot::load(directory).unwrap_or_default();
+    let mut is_needed = !last.has_key && !Lock::is_held(&directory.login_mark());
+    if !last.due.is_empty() && !Lock::is_held(&LastBoot::path(directory)) {
+        // The follower has no terminal, so this is checked here too.
+        let host = Host::read()?;
+        match Branch::find(&host, &directory.name).and_then(|branch| same_supply(&host, &branch, &last)) {
+            Ok(_) => is_needed = true,
+            Err(error) => say(&format!("this sandbox's credentials are not being renewed: {error:#}")),
+        }
+    }
+    if is_needed {
         program::detached_yolo(&env::current_exe()?, &[FOLLOW_COMMAND, &directory.name]).spawn()?;
     }
     Ok(())
@@ -143,7 +169,6 @@ pub fn follow(host: &Host, name: &str) -> Result<()> {
     let branch = Branch::find(host, name)?;
     let mark = branch.directory.login_mark();
     let this_boot = fs::read(&mark)?;
-    let Some(_only_follower) = Lock::try_take(&mark)? else { return Ok(()) };
     let mut asked_at = Instant::now();
     let mut is_wanted = || {
         if asked_at.elapsed() > ASK_RUNTIME_EVERY {
@@ -155,26 +180,37 @@ pub fn follow(host: &Host, name: &str) -> Result<()> {
         fs::read(&mark).is_ok_and(|boot| boot == this_boot)
     };
     let last = LastBoot::load(&branch.directory).unwrap_or_default();
-    let supplied = if last.due.is_empty() { Ok(()) } else { keep_fresh(host, &branch, &last) };
-    if !last.has_key {
+    // Each job has a lock of its own, so that a later follower can take on the one that this one can't do.
+    let mut runs_commands = None;
+    if let Some(Ok(supply)) = (!last.due.is_empty()).then(|| same_supply(host, &branch, &last)) {
+        runs_commands = Lock::try_take(&LastBoot::path(&branch.directory))?;
+        if runs_commands.is_some() {
+            supply.keep_fresh(&branch.sandbox, &last.due);
+        }
+    }
+    if !last.has_key
+        && let Some(_follows_login) = Lock::try_take(&mark)?
+    {
         return tokens::follow(host, Source::Stored, &branch.sandbox, None, is_wanted);
     }
-    // If this one ends, the next command that uses the sandbox starts another.
-    supplied?;
-    while is_wanted() {
+    while runs_commands.is_some() && is_wanted() {
         thread::sleep(CHECK_EVERY);
     }
     Ok(())
 }
 
 /// Commands are never stored, so they are read from the user's files again. A project has no say in them.
-fn keep_fresh(host: &Host, branch: &Branch, last: &LastBoot) -> Result<()> {
+fn same_supply(host: &Host, branch: &Branch, last: &LastBoot) -> Result<Supply> {
     let sandbox = SandboxTable { env: branch.record.flags.env.clone(), ..SandboxTable::default() };
     let flags = Flags { sandbox, incognito: branch.record.incognito, dry_run: true };
     let config = Config::resolve(host, Project::scratch(host)?, &flags, Purpose::Branch)?;
-    ensure!(config.accounts.route.elsewhere == last.elsewhere, "the credential would go to another way's host");
     let mut supply = Supply::new(&config, branch.record.workspace.as_ref().unwrap_or(&config.project.workspace));
     supply.commands.retain(|command| last.due.contains_key(&command.credential));
-    supply.keep_fresh(&branch.sandbox, &last.due);
-    Ok(())
+    ensure!(
+        digest(&config, &supply) == last.digest,
+        "the gateway, the cloud's account or a command is not the one that it started with. Use a shell that has those, \
+         or take today's with: yolo stop {}",
+        branch.name()
+    );
+    Ok(supply)
 }

@@ -60,6 +60,16 @@ impl ClaudeFiles {
     }
 }
 
+/// The files of CAs that the user's or the managed settings name.
+pub fn certificate_files(host: &Host) -> Vec<PathBuf> {
+    // `ClaudeFiles::read` reports a file that is broken.
+    let users = files::read_json(&host.claude.join("settings.json")).ok().flatten();
+    let mut variables: Values = users.iter().chain(&read_managed().ok()).flat_map(variables_of).collect();
+    let named = ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"].into_iter().filter_map(|name| variables.remove(name));
+    // A relative path would lead into the workspace. Claude Code starts without a file that is missing.
+    named.map(PathBuf::from).filter(|path| path.is_absolute() && path.is_file()).collect()
+}
+
 /// The `env` of a settings file.
 pub fn variables_of(file: &Object) -> Values {
     let all = file.get("env").and_then(Value::as_object).into_iter().flatten().filter(|(_, value)| !value.is_null());
@@ -135,6 +145,15 @@ mod tests {
         };
         assert_eq!(files.text("apiKeyHelper"), Some("managed"));
         assert_eq!(format!("{:?}", files.variables()), r#"{"A": "managed", "B": "2"}"#);
+    }
+
+    #[test]
+    fn certificates_of_the_users_settings_are_found() {
+        let directory = tempfile::tempdir().unwrap();
+        let [settings, certificate] = ["settings.json", "ca.pem"].map(|name| directory.path().join(name));
+        std::fs::write(settings, json!({ "env": { "NODE_EXTRA_CA_CERTS": certificate } }).to_string()).unwrap();
+        std::fs::write(&certificate, "").unwrap();
+        assert_eq!(certificate_files(&Host { claude: directory.path().into(), ..Host::default() }), [certificate]);
     }
 
     #[test]

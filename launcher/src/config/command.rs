@@ -14,6 +14,8 @@ pub struct HostCommand {
     pub refresh: Option<Duration>,
     /// A shell command that signs the user in again, for when this one fails.
     pub sign_in: Option<String>,
+    /// A command that fails if a temporary AWS key has expired, for one that does not say when it does.
+    pub check: Option<Vec<String>>,
 }
 
 /// What a command prints.
@@ -36,12 +38,21 @@ impl HostCommand {
             output,
             refresh: None,
             sign_in: None,
+            check: None,
         }
     }
 
     pub fn shell(credential: Variable, label: &str, script: &str) -> Self {
         let words = Self::shell_words(script);
-        Self { credential, label: label.to_owned(), words, output: Output::Token, refresh: None, sign_in: None }
+        Self {
+            credential,
+            label: label.to_owned(),
+            words,
+            output: Output::Token,
+            refresh: None,
+            sign_in: None,
+            check: None,
+        }
     }
 
     pub fn shell_words(script: &str) -> Vec<String> {

@@ -1,8 +1,9 @@
 //! `Config`, and the order in which its sources count.
 
 use super::{
-    accounts::{self, Accounts},
+    accounts::{Accounts, Sources},
     claude::{ClaudeFiles, Values},
+    project_limits::{self, ProjectSettings},
     settings::{Purpose, Settings},
     trust::Trusted,
     variables::Variables,
@@ -60,8 +61,7 @@ impl Config {
         let users = user_file.symlink_metadata().is_ok().then(|| policy_file::read(&user_file)).transpose()?;
         let trusted = Trusted::read(&project, flags.dry_run)?;
         let from_variables = variables::layers()?;
-        from_variables.iter().try_for_each(accounts::check_has_no_command)?;
-        trusted.layers.iter().try_for_each(|layer| accounts::check_projects(layer, users.as_ref()))?;
+        from_variables.iter().try_for_each(project_limits::check_has_no_command)?;
         let from_flags =
             Layer::with_saved_flags("--allow", Content { sandbox: flags.sandbox.clone(), ..Content::default() })?;
 
@@ -75,7 +75,7 @@ impl Config {
 
         let saved_grants = project.saved_grants().allowed()?;
         let mut layers: Vec<_> =
-            users.iter().cloned().chain(trusted.layers).chain([saved_grants]).chain(from_variables).collect();
+            users.iter().cloned().chain(trusted.layers.clone()).chain([saved_grants]).chain(from_variables).collect();
         let environment = |name: &str| env::var(name).ok();
         let purpose = if flags.incognito && purpose == Purpose::Session { Purpose::Incognito } else { purpose };
         let settings = Settings::resolve(&layers, &flags.sandbox, purpose, host, &project, &environment)?;
@@ -87,8 +87,23 @@ impl Config {
         let of_claude: Values = of_shell.chain(claude.variables()).collect();
         let (accounts, claude) = match purpose {
             Purpose::YoloItself => (Accounts::default(), claude.for_signing_in()),
-            _ => (Accounts::resolve(host, &of_claude, &claude, users.as_ref(), &settings, has_firewall)?, claude),
+            _ => {
+                let sources = Sources {
+                    host,
+                    environment: &of_claude,
+                    claude: &claude,
+                    project: &ProjectSettings::read(&project),
+                    users: users.as_ref(),
+                    flags: &flags.sandbox,
+                    settings: &settings,
+                    has_firewall,
+                };
+                (Accounts::resolve(&sources)?, claude)
+            }
         };
+        for layer in &trusted.layers {
+            project_limits::check_policy(layer, users.as_ref(), &accounts.route)?;
+        }
         Ok(Self {
             variables: Variables::resolve(&layers, &settings, &accounts.route, has_firewall, &of_claude)?,
             claude,

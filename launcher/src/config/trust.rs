@@ -1,7 +1,7 @@
 //! What comes with a repository, and so may be the agent's or a stranger's: `.yolo.toml` and the remotes. Each
 //! counts as the user has trusted it.
 
-use super::accounts;
+use super::project_limits;
 use crate::{
     host::{git, real_path, say},
     state::{
@@ -38,7 +38,7 @@ impl ProjectFile {
         };
         let text = read(&path)?;
         let layer = Layer::from_toml(FILE, &text)?;
-        accounts::check_has_no_command(&layer)?;
+        project_limits::check_has_no_command(&layer)?;
         let dockerfile =
             layer.content.image.dockerfile.as_ref().map(|path| read(&project.workspace.join(path))).transpose()?;
         let hash = format!("{:x}", Sha256::digest(serde_json::to_vec(&(text, &dockerfile))?));

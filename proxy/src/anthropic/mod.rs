@@ -1,6 +1,7 @@
 //! The rules for the model's hosts: Anthropic's, a gateway's or a cloud's. They are needed because the API can be told
 //! to contact a URL, or to run an agent with a network of its own.
 
+mod headers;
 mod hosts;
 pub mod subscription;
 pub mod urls;
@@ -33,14 +34,15 @@ pub enum Traffic {
     },
 }
 
-/// `is_for_another_service` says that the request has a credential of the user's that is not the model's.
-pub fn classify(request: &Request, policy: &Policy, is_for_another_service: bool) -> Result<Traffic, Refusal> {
+/// `is_for_another_service` says that the request has a credential of the user's that is not the model's. A
+/// request to the model at a gateway or a cloud loses the headers that may not go there.
+pub fn classify(request: &mut Request, policy: &Policy, is_for_another_service: bool) -> Result<Traffic, Refusal> {
     let path = request.path.as_str();
     // A server might decode an escape into another path.
     let is_under = |prefix| path.starts_with(prefix) && !path.contains('%');
     if let Some(model) = model_at(request, policy) {
         match endpoint(request, model) {
-            Some(endpoint) => Ok(Traffic::Model(endpoint)),
+            Some(endpoint) => headers::keep_only_the_users(request, model).map(|()| Traffic::Model(endpoint)),
             None if is_for_another_service => Ok(Traffic::Other { exempt: &[] }),
             None => Err(Refusal::with(
                 "only the model's own endpoints are open here, since the model's credential can do much more",

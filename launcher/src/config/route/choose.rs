@@ -5,7 +5,10 @@ use super::{
     inputs::{Inputs, decides_route},
     way::{KEYS, Route},
 };
-use crate::config::{claude::may_be_secret, command::HostCommand};
+use crate::config::{
+    claude::{Values, may_be_secret},
+    command::HostCommand,
+};
 use anyhow::{Context, Result, bail, ensure};
 use std::time::Duration;
 use yolo_policy::{ANTHROPIC_API, Api, Model, Target, Variable};
@@ -57,7 +60,7 @@ fn check_is_supported(inputs: &Inputs<'_>) -> Result<()> {
     if let Some(name) = inputs.variables.keys().find(is_other_provider) {
         bail!("{name} is set. {CANNOT}. It knows gateways, Bedrock, Vertex and Foundry");
     }
-    let has_key = KEYS.iter().any(|name| inputs.has_credential(name)) || inputs.claude.text("apiKeyHelper").is_some();
+    let has_key = KEYS.iter().any(|name| inputs.has_credential(name)) || inputs.setting("apiKeyHelper").is_some();
     for (name, counts, why) in [
         ("CLAUDE_CODE_CLIENT_CERT", true, "the proxy has no mutual TLS"),
         ("ANTHROPIC_UNIX_SOCKET", true, "the sandbox does not get that socket"),
@@ -93,7 +96,7 @@ fn add_keys(route: &mut Route, inputs: &Inputs<'_>) -> Result<()> {
         route.admit("ANTHROPIC_API_KEY");
         route.admit("ANTHROPIC_AUTH_TOKEN");
     }
-    let script = inputs.claude.text("apiKeyHelper").filter(|_| route.is_cloud || !inputs.uses_host_login);
+    let script = inputs.setting("apiKeyHelper").filter(|_| route.is_cloud || !inputs.uses_host_login);
     let Some(script) = script else { return Ok(()) };
     const LIFETIME: &str = "CLAUDE_CODE_API_KEY_HELPER_TTL_MS";
     let milliseconds = inputs.get(LIFETIME).map(str::parse).transpose().context(format!("{LIFETIME} is no number"))?;
@@ -107,7 +110,7 @@ fn add_keys(route: &mut Route, inputs: &Inputs<'_>) -> Result<()> {
 
 fn add_custom_headers(route: &mut Route, inputs: &Inputs<'_>) -> Result<()> {
     let Some(text) = inputs.get(CUSTOM_HEADERS) else { return Ok(()) };
-    let mut lines = Vec::new();
+    let (mut lines, mut plain) = (Vec::new(), Values::new());
     for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
         let header = line.split_once(':').map(|(name, value)| (name.trim(), value.trim()));
         let header = header.filter(|(name, _)| http::HeaderName::try_from(*name).is_ok());
@@ -115,6 +118,7 @@ fn add_custom_headers(route: &mut Route, inputs: &Inputs<'_>) -> Result<()> {
             header.with_context(|| format!("line {number} of {CUSTOM_HEADERS} is not like `Name: value`"))?;
         if !inputs.has_firewall || value.is_empty() || !may_be_secret(name, value) {
             lines.push(format!("{name}: {value}"));
+            plain.insert(name.to_owned(), value.to_owned());
             continue;
         }
         ensure!(
@@ -125,6 +129,9 @@ fn add_custom_headers(route: &mut Route, inputs: &Inputs<'_>) -> Result<()> {
         route.admit(&credential).header = Some(name.to_owned());
         lines.push(format!("{name}: {}", Variable::from_words(&credential).placeholder()));
         route.values.insert(credential, value.into());
+    }
+    for model in route.credentials.values_mut().filter_map(|credential| credential.model.as_mut()) {
+        model.headers.clone_from(&plain);
     }
     // It may have had a secret in it, so it travels as credentials do, and no flag that sets it is stored.
     route.values.insert(CUSTOM_HEADERS.to_owned(), lines.join("\n").into());

@@ -40,7 +40,7 @@ pub fn bedrock(inputs: &Inputs<'_>) -> Result<Route> {
     }
     // As in the AWS SDK that Claude Code has, a profile outranks a key in the environment.
     let key = inputs.get("AWS_ACCESS_KEY_ID").zip(inputs.get("AWS_SECRET_ACCESS_KEY")).filter(|_| profile.is_none());
-    let mut command = match (inputs.claude.text("awsCredentialExport"), key) {
+    let mut command = match (inputs.setting("awsCredentialExport"), key) {
         (Some(script), _) => HostCommand::shell(Variable::from_words(TOKEN), "awsCredentialExport", script),
         (None, Some((id, secret))) => {
             let parts: Vec<_> = [id, secret].into_iter().chain(inputs.get("AWS_SESSION_TOKEN")).collect();
@@ -50,12 +50,15 @@ pub fn bedrock(inputs: &Inputs<'_>) -> Result<Route> {
         (None, None) => {
             let mut command = HostCommand::program(TOKEN, "aws configure export-credentials", Output::Aws);
             command.words.push("--format=process".to_owned());
-            command.words.extend(profile.map(|profile| format!("--profile={profile}")));
+            let profile = profile.map(|profile| format!("--profile={profile}"));
+            command.words.extend(profile.clone());
+            let check = ["aws", "sts", "get-caller-identity", &format!("--region={region}")].map(str::to_owned);
+            command.check = inputs.setting("awsAuthRefresh").map(|_| check.into_iter().chain(profile).collect());
             command
         }
     };
     command.output = Output::Aws;
-    command.sign_in = inputs.claude.text("awsAuthRefresh").map(str::to_owned);
+    command.sign_in = inputs.setting("awsAuthRefresh").map(str::to_owned);
     route.commands.push(command);
     Ok(route)
 }
@@ -64,8 +67,10 @@ pub fn vertex(inputs: &Inputs<'_>) -> Result<Route> {
     const PROJECT: &str = "ANTHROPIC_VERTEX_PROJECT_ID";
     const SKIP: &str = "CLAUDE_CODE_SKIP_VERTEX_AUTH";
     const TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
-    let project = inputs.word(PROJECT)?.or(inputs.word("GCLOUD_PROJECT")?).or(inputs.word("GOOGLE_CLOUD_PROJECT")?);
-    let project = project.with_context(|| format!("set {PROJECT}, since your token may go to that project alone"))?;
+    // Claude Code does not take the project from Google's own variables.
+    let project = inputs
+        .word(PROJECT)?
+        .with_context(|| format!("set {PROJECT}, since your token may go to that project alone"))?;
     let mut regions = vec![("CLOUD_ML_REGION", inputs.word("CLOUD_ML_REGION")?.unwrap_or("us-east5"))];
     for name in inputs.variables.keys().filter(|name| name.starts_with("VERTEX_REGION_")) {
         regions.extend(inputs.word(name)?.map(|region| (name.as_str(), region)));
@@ -90,7 +95,7 @@ pub fn vertex(inputs: &Inputs<'_>) -> Result<Route> {
         route.admit(TOKEN);
         route.commands.push(HostCommand {
             refresh: Some(Duration::from_secs(120)),
-            sign_in: inputs.claude.text("gcpAuthRefresh").map(str::to_owned),
+            sign_in: inputs.setting("gcpAuthRefresh").map(str::to_owned),
             ..HostCommand::program(TOKEN, "gcloud auth application-default print-access-token", Output::Token)
         });
     }

@@ -1,6 +1,6 @@
 //! All that decides the way to the model.
 
-use crate::config::claude::{ClaudeFiles, Values};
+use crate::config::claude::{ClaudeFiles, Object, Values};
 use anyhow::{Result, anyhow};
 use yolo_policy::BaseUrl;
 
@@ -8,6 +8,8 @@ pub struct Inputs<'a> {
     /// The shell's variables, with those of the settings and the flags over them.
     pub variables: &'a Values,
     pub claude: &'a ClaudeFiles,
+    /// A project's settings. They are given only to learn whether they would choose another way.
+    pub project: &'a Object,
     /// The credentials that have a `command` in the user's policy.
     pub commanded: Vec<&'a str>,
     /// Reads the AWS CLI's `config` file.
@@ -35,7 +37,20 @@ pub fn decides_route(name: &str) -> bool {
         || (name.starts_with("ANTHROPIC_") && name.ends_with("_BASE_URL"))
 }
 
+/// The credentials of Anthropic, the gateways and the clouds.
+pub fn is_for_the_model(name: &str) -> bool {
+    let is_a_key = name.ends_with("_API_KEY") || name.ends_with("_AUTH_TOKEN");
+    (name.starts_with("ANTHROPIC_") && is_a_key)
+        || ["AWS_BEARER_TOKEN_BEDROCK", "CLAUDE_CODE_OAUTH_TOKEN"].contains(&name)
+}
+
 impl Inputs<'_> {
+    /// A setting that is a text, such as `apiKeyHelper`.
+    pub fn setting(&self, key: &str) -> Option<&str> {
+        let of_project = self.project.get(key).filter(|_| !self.claude.managed.contains_key(key));
+        of_project.and_then(|value| value.as_str()).or(self.claude.text(key))
+    }
+
     pub fn get(&self, name: &str) -> Option<&str> {
         self.variables.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
     }

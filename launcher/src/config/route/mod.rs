@@ -9,5 +9,5 @@ mod tests;
 mod way;
 
 pub use choose::{HELPER, choose};
-pub use inputs::{Inputs, decides_route};
+pub use inputs::{Inputs, decides_route, is_for_the_model};
 pub use way::{KEYS, Route};

@@ -13,6 +13,7 @@ fn chosen_with(variables: &str, settings: Value) -> Result<Route> {
     choose(&Inputs {
         variables: &pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
         claude: &ClaudeFiles { settings: serde_json::from_value(settings)?, ..ClaudeFiles::default() },
+        project: &Default::default(),
         commanded: Vec::new(),
         aws_config: &|| AWS_CONFIG.to_owned(),
         has_firewall: !variables.contains("YOLO_NO_FIREWALL"),
@@ -63,7 +64,7 @@ fn way_that_a_sandbox_cannot_take_is_refused_with_its_cause() {
         ("ANTHROPIC_CUSTOM_HEADERS=no colon", "line 1"),
         ("CLAUDE_CODE_USE_MANTLE=true", "CLAUDE_CODE_USE_MANTLE is set"),
         ("CLAUDE_CODE_CLIENT_CERT=/me.pem", "mutual TLS"),
-        ("CLAUDE_CODE_USE_VERTEX=1", "ANTHROPIC_VERTEX_PROJECT_ID"),
+        ("CLAUDE_CODE_USE_VERTEX=1,GOOGLE_CLOUD_PROJECT=other", "ANTHROPIC_VERTEX_PROJECT_ID"),
         ("CLAUDE_CODE_USE_FOUNDRY=1", "ANTHROPIC_FOUNDRY_RESOURCE"),
         ("CLAUDE_CODE_USE_FOUNDRY=1,ANTHROPIC_FOUNDRY_RESOURCE=r,AZURE_CLIENT_SECRET=s", "az login"),
         ("CLAUDE_CODE_USE_BEDROCK=1,AWS_REGION=example.com/", "not a plain name"),

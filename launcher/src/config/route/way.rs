@@ -2,9 +2,9 @@
 
 use super::inputs::decides_route;
 use crate::config::{claude::Values, command::HostCommand};
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use std::collections::BTreeMap;
-use yolo_policy::{Credential, Entry, Layer, Model, Variable};
+use yolo_policy::{Credential, Domain, Entry, Layer, Model, Variable};
 
 /// The variables that sign Claude Code in to Anthropic or to a gateway.
 pub const KEYS: [&str; 3] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
@@ -42,6 +42,24 @@ impl Route {
     pub fn has_used(&self, name: &str) -> bool {
         let is_a_clouds = ["AWS_", "AZURE_", "CLOUDSDK_", "GOOGLE_"].iter().any(|start| name.starts_with(start));
         decides_route(name) || (self.is_cloud && is_a_clouds)
+    }
+
+    /// Whether both lead to the same place, and get their credential in the same way.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let essence = |route: &Self| {
+            let values: Vec<_> = route.values.values().map(|value| value.expose_secret().to_owned()).collect();
+            let commands: Vec<_> = route.commands.iter().map(|command| command.words.clone()).collect();
+            (route.hosts.clone(), route.variables.clone(), values, commands)
+        };
+        essence(self) == essence(other)
+    }
+
+    /// Whether `entry` has one of the model's hosts in it.
+    pub fn is_within(&self, entry: &Entry) -> bool {
+        self.hosts.iter().any(|host| {
+            let name = Domain::from_ascii(&Entry { port: None, ..host.clone() }.to_string());
+            name.is_some_and(|name| host.granted_ports().iter().any(|&port| entry.covers(&name, port)))
+        })
     }
 
     pub fn credential_names(&self) -> impl Iterator<Item = &str> {

@@ -34,6 +34,12 @@ pub fn read(command: &HostCommand, text: &str, now: Timestamp) -> Result<(Secret
     Ok((value, wait.max(SHORTEST_WAIT)))
 }
 
+/// Whether `text` has a temporary AWS key, and does not say when that expires. Tools such as saml2aws leave those.
+pub fn may_have_expired(text: &str) -> bool {
+    let key = serde_json::from_str(text).ok().as_ref().and_then(aws_key);
+    key.is_some_and(|(value, expiry)| value.split(' ').count() == 3 && expiry.is_none())
+}
+
 fn expiry_of_jwt(token: &str) -> Option<Timestamp> {
     let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
     Timestamp::from_second(serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_f64()? as i64).ok()

@@ -9,7 +9,7 @@ use nix::{
 use std::{
     collections::BTreeMap,
     env,
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     io::{self, Read},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
@@ -83,13 +83,8 @@ impl Runner {
     }
 
     fn command(&self, words: &[String]) -> Result<Command> {
-        let script_words = words.iter().flat_map(|word| shlex::split(word).unwrap_or_default());
-        for word in script_words
-            .flat_map(|word| Vec::from_iter(word.split([';', '|', '&', '(', ')', '<', '=']).map(str::to_owned)))
-        {
-            let in_home = ["~/", "$HOME/", "${HOME}/"].iter().find_map(|home| word.strip_prefix(home));
-            let path = in_home.map_or(PathBuf::from(&word), |rest| self.home.join(rest));
-            ensure!(!self.is_shared(&path), "it names {path:?}, which the agent can change. Move that elsewhere");
+        if let Some(path) = words.iter().flat_map(|word| self.paths_in(word)).find(|path| self.is_shared(path)) {
+            bail!("it names {path:?}, which the agent can change. Move that elsewhere");
         }
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).current_dir("/").stdin(Stdio::null()).env_clear();
@@ -114,6 +109,32 @@ impl Runner {
             }
         }
         Ok(command)
+    }
+
+    /// Each file that a shell could take a part of `script` for. It is read as raw text, since quotes may hold another
+    /// script.
+    fn paths_in(&self, script: &str) -> Vec<PathBuf> {
+        let home = self.home.display().to_string();
+        let text = script.replace(['"', '\'', '\\'], "").replace("${HOME}", &home).replace("$HOME", &home);
+        let text = text.replace("~/", &format!("{home}/"));
+        let ends_a_word = |c: char| c.is_whitespace() || ";|&()<>=`:,{}".contains(c);
+        let search_path = self.variables.get(OsStr::new("PATH")).into_iter().flat_map(env::split_paths);
+        let search_path: Vec<_> = search_path.filter(|directory| !self.is_shared(directory)).collect();
+
+        let mut paths = Vec::new();
+        for word in text.split(ends_a_word).filter(|word| !word.is_empty()) {
+            let places = if word.contains('/') { &["/".into(), self.home.clone()] } else { &search_path[..] };
+            paths.extend(
+                places.iter().map(|place| place.join(word)).filter(|path| word.starts_with('/') || path.exists()),
+            );
+        }
+        // Such a path may have spaces in it.
+        let is_named = |shared: &&PathBuf| {
+            let mut after_each = text.split(&*shared.to_string_lossy()).skip(1).collect::<Vec<_>>().into_iter();
+            after_each.any(|rest| rest.chars().next().is_none_or(|next| next == '/' || ends_a_word(next)))
+        };
+        paths.extend(self.shared.iter().filter(is_named).cloned());
+        paths
     }
 
     fn is_shared(&self, path: &Path) -> bool {
@@ -141,7 +162,10 @@ mod tests {
         let home = directory.path().canonicalize()?;
         fs::create_dir_all(home.join("project/bin"))?;
         symlink("project/bin", home.join("link"))?;
-        let path = format!("{0}/project/bin:{0}/link:/usr/bin:/bin", home.display());
+        fs::create_dir(home.join("tools"))?;
+        fs::write(home.join("project/key.sh"), "")?;
+        symlink("../project/key.sh", home.join("tools/get-token"))?;
+        let path = format!("{0}/project/bin:{0}/link:/usr/bin:/bin:{0}/tools", home.display());
         let variables = [("PATH".into(), path.into()), ("PYTHONPATH".into(), home.join("project").into())].into();
         let runner = Runner { variables, shared: vec![home.join("project")], home };
         runner.run(&HostCommand::shell_words(script), Attendance::Background, patience)
@@ -151,8 +175,18 @@ mod tests {
 
     #[test]
     fn command_has_nothing_of_the_workspace() {
-        assert_eq!(run("echo $PWD $PATH $PYTHONPATH", LONG).unwrap(), "/ /usr/bin:/bin\n");
-        for script in ["~/project/key.sh", "sh \"$HOME/link/key.sh\" | head", "true;~/project/key.sh"] {
+        assert_eq!(run("echo $PWD ${PATH%:*} $PYTHONPATH", LONG).unwrap(), "/ /usr/bin:/bin\n");
+        for script in [
+            "~/project/key.sh",
+            "sh \"$HOME/link/key.sh\" | head",
+            "true;~/project/key.sh",
+            "bash -lc \"python3 ~/project/key.py\"",
+            "echo \"Bearer $(python3 ${HOME}/link/token.py)\"",
+            "echo `~/project/key.sh`",
+            "~/project/key.sh # it's mine",
+            "cd; sh project/key.sh",
+            "get-token --quiet",
+        ] {
             let error = run(script, LONG).unwrap_err().to_string();
             assert!(error.contains("the agent can change"), "{script}: {error}");
         }

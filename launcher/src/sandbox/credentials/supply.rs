@@ -106,8 +106,13 @@ impl Supply {
 
     /// Returns the value, and when the next one is due.
     fn fetch(&self, command: &HostCommand, attendance: Attendance, may_sign_in: bool) -> Result<(Secret, i64)> {
-        let attempt =
-            || output::read(command, &self.runner.run(&command.words, attendance, PATIENCE)?, Timestamp::now());
+        let attempt = || {
+            let text = self.runner.run(&command.words, attendance, PATIENCE)?;
+            if let Some(check) = command.check.as_ref().filter(|_| output::may_have_expired(&text)) {
+                self.runner.run(check, Attendance::Background, PATIENCE).context("AWS does not accept the key")?;
+            }
+            output::read(command, &text, Timestamp::now())
+        };
         let mut result = attempt();
         if let Some(script) = command.sign_in.as_ref().filter(|_| may_sign_in && result.is_err()) {
             let attendance = if attendance == Attendance::Foreground { Attendance::SigningIn } else { attendance };
