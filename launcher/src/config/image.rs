@@ -1,5 +1,6 @@
 //! What every image is built from, whatever the project.
 
+use super::claude;
 use crate::{
     host::{Host, company},
     state::{digests, objects::Hash, pulls},
@@ -33,7 +34,7 @@ impl ImageSources {
             init: init.map(|path| digests::of_yolo_init(host, &path).map(|digest| (path, digest))).transpose()?,
             base: variables::get("YOLO_BASE_IMAGE").unwrap_or_else(|| BASE_IMAGE.to_owned()),
             rust: variables::get("YOLO_RUST_IMAGE").unwrap_or_else(|| RUST_IMAGE.to_owned()),
-            certificates: company::certificates()?,
+            certificates: company::certificates(claude::certificate_files(host))?,
             pulled_at: pulls::last(host),
         })
     }

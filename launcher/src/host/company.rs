@@ -23,11 +23,11 @@ const SYSTEM_BUNDLES: [&str; 5] = [
 ];
 
 /// The certificates that the host trusts, as PEM. A private key in the same file stays behind.
-pub fn certificates() -> Result<String> {
+pub fn certificates(further_files: Vec<PathBuf>) -> Result<String> {
     let system = SYSTEM_BUNDLES.iter().map(Path::new).find(|path| path.exists()).map(PathBuf::from);
     let named = ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"].into_iter().filter_map(variables::get).map(PathBuf::from);
     let mut blocks = Vec::new();
-    for path in system.into_iter().chain(named).collect::<BTreeSet<_>>() {
+    for path in system.into_iter().chain(named).chain(further_files).collect::<BTreeSet<_>>() {
         let in_file = fs::read(&path).map_err(anyhow::Error::from).and_then(|bytes| Ok(pem::parse_many(bytes)?));
         blocks.extend(in_file.with_context(|| format!("can't read the certificates in {path:?}"))?);
     }
