@@ -96,11 +96,16 @@ unsaved_work() {
     done
 }
 
+# Of a link's target, or of a file's contents. Anything else gets a line that is no digest.
+digest() {
+    if [ -L "$1" ]; then readlink -- "$1" | sha256sum; elif [ -f "$1" ]; then sha256sum <"$1"; else echo none; fi
+}
+
 # Whether a package manager, a build or a test makes this ignored path.
 can_be_rebuilt() {
     local path=${1%/}
     # What `yolo create` brought is on the host too.
-    ! { [ -f .git/yolo-brought ] && [ -f "$path" ] && grep -qxF "$(sha256sum <"$path")" .git/yolo-brought; } || return 0
+    [ ! -f .git/yolo-brought ] || ! grep -qxF "$(digest "$path")" .git/yolo-brought || return 0
     case ${path##*/} in
     node_modules | bower_components | .pnpm-store | .pnp.* | install-state.gz | unplugged | .next | .nuxt | .output | .turbo) ;;
     .svelte-kit | .astro | .angular | .parcel-cache | .vite | .eslintcache | *.tsbuildinfo | .nyc_output | coverage) ;;
@@ -156,7 +161,7 @@ bring)
         # On the host, it may be the user's own settings that ignore it.
         mkdir -p .git/info
         git check-ignore --quiet -- "$path" || echo "/$path" >>.git/info/exclude
-        [ ! -f "$path" ] || sha256sum <"$path" >>.git/yolo-brought
+        digest "$path" >>.git/yolo-brought
     done
     ;;
 claude) run_claude ;;
