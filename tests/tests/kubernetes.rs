@@ -251,12 +251,18 @@ fn second_machine_has_the_users_sandboxes_and_another_user_has_none() {
         .ok();
     assert_eq!(bobs.list().len(), 0);
     bobs.yolo(&["create", "b", "--env", "WHOSE=bobs"]).run().ok();
+    // The second machine has not heard of the sandbox until now.
+    assert_contains(&second.yolo(&["deny", "one.example"]).run().stderr, "one.example is denied in yolo-");
     second.yolo(&["create", "b"]).run().refused("has a sandbox already");
     assert_eq!(second.list().iter().map(|row| &row["sandbox"]).collect::<Vec<_>>(), [&first.list()[0]["sandbox"]]);
 
+    let third = cluster.machine("alice", &first.namespace);
+    let watch = Tmux::start(&third.yolo_for_tmux(&["watch"]));
+    watch.expect("no Claude");
+    drop(watch);
+
     // A deny from either machine holds, whichever starts the sandbox next.
     let script = "echo $WHOSE; curl -s one.example two.example three.example; true";
-    second.yolo(&["deny", "one.example"]).run().ok();
     second.yolo(&["stop", "b"]).run().ok();
     first.yolo(&["deny", "two.example"]).run().ok();
     assert_eq!(second.shell("b", script).ok(), "alices\nhello from three.example");
