@@ -62,8 +62,10 @@ fn dry_run_prints_objects_that_the_cluster_takes_and_no_secret() {
     }
     let objects: Value = serde_json::from_str(&text).unwrap();
     assert_eq!(objects["items"][1]["data"], json!({ "ANTHROPIC_API_KEY": "", "TZ": "", "YOLO_AGENT_OWN": "" }));
-    let resources =
-        json!({ "limits": { "cpu": "1000m", "memory": "1024Mi" }, "requests": { "cpu": "25m", "memory": "128Mi" } });
+    let resources = json!({
+        "limits": { "cpu": "1000m", "memory": "1024Mi", "ephemeral-storage": "10Gi" },
+        "requests": { "cpu": "25m", "memory": "128Mi", "ephemeral-storage": "512Mi" },
+    });
     assert_eq!(objects["items"][2]["spec"]["template"]["spec"]["containers"][0]["resources"], resources);
     let mut create = machine.command("kubectl");
     create.args(["create", "--dry-run=server", "--validate=strict", "--filename=-"]).run_with_input(&text).ok();
@@ -79,6 +81,15 @@ fn what_needs_the_users_machine_is_refused() {
     machine.sh("rm ~/.config/yolo/config.toml");
     machine.yolo(&["create", "b"]).run().refused("image_repository");
     assert_nothing_is_left(cluster, &machine);
+
+    // An agent could put a program to run in a kubeconfig that is in its project.
+    let other = cluster.machine("alice", &machine.namespace);
+    other.sh("cp ~/.kube/config kubeconfig");
+    other
+        .yolo(&["create", "b"])
+        .env("KUBECONFIG", other.home.join("project/kubeconfig"))
+        .run()
+        .refused("is in a project");
 
     // With no cluster in use, kubectl is never run.
     machine.sh("mkdir ~/bin; printf '#!/bin/sh\\ntouch ~/ran' >~/bin/kubectl; chmod +x ~/bin/kubectl
@@ -206,6 +217,9 @@ fn work_grants_and_denies_outlast_the_pod_and_the_kubelet() {
     machine.yolo(&["stop", "b"]).run().ok();
     assert_eq!(machine.shell("b", script).stdout, "first-turn\n");
     assert_eq!(cluster.bed.web.lines("denied.example"), [""; 0]);
+    machine.yolo(&["stop", "b"]).run().ok();
+    machine.yolo(&["allow", "denied.example", "--save"]).run().ok();
+    assert_eq!(machine.shell("b", script).stdout, "first-turn\nhello from denied.example\n");
     machine.yolo(&["delete", "b", "--force"]).run().ok();
 }
 
@@ -214,8 +228,12 @@ fn sandbox_carries_on_without_the_api_server_and_gets_the_deny_that_it_missed() 
     let _alone = IN_USE.write().unwrap_or_else(PoisonError::into_inner);
     let cluster = Cluster::join();
     let machine = cluster.machine("alice", &cluster.namespace());
-    serve(cluster, &["late.example"]);
-    machine.yolo(&["create", "b", "--allow", "late.example"]).run().ok();
+    let second = cluster.machine("alice", &machine.namespace);
+    serve(cluster, &["late.example", "later.example"]);
+    for machine in [&machine, &second] {
+        machine.sh("git remote add origin https://github.com/team/name");
+    }
+    machine.yolo(&["create", "b", "--allow", "late.example,later.example"]).run().ok();
     let tmux = Tmux::start(&machine.yolo_for_tmux(&["attach", "b"]));
     tmux.expect("bypass permissions on");
     tmux.enter("RUN: echo $((6 * 7))");
@@ -223,6 +241,7 @@ fn sandbox_carries_on_without_the_api_server_and_gets_the_deny_that_it_missed() 
 
     cluster.order("stop apiserver");
     let (denied, listed) = (machine.yolo(&["deny", "late.example"]).run(), machine.yolo(&["list"]).run());
+    let denied_elsewhere = second.yolo(&["deny", "later.example"]).run();
     tmux.expect("exit status");
     cluster.order("start apiserver");
     eventually("the API server is back", || cluster.kubectl("default", &["get", "--raw=/readyz"]).run().status == 0);
@@ -232,8 +251,15 @@ fn sandbox_carries_on_without_the_api_server_and_gets_the_deny_that_it_missed() 
     assert_contains(&listed.stderr, "The cluster does not answer");
     assert_contains(&listed.ok(), "unknown");
 
-    assert_contains(&machine.shell("b", "curl -s late.example; tmux capture-pane -p -t claude").ok(), "RESULT: 42");
+    assert_contains(&denied_elsewhere.stderr, "only at the next `yolo list`");
+    assert_eq!(second.list().len(), 1);
+
+    assert_contains(
+        &machine.shell("b", "curl -s late.example later.example; tmux capture-pane -p -t claude").ok(),
+        "RESULT: 42",
+    );
     assert_eq!(cluster.bed.web.lines("late.example"), [""; 0]);
+    assert_eq!(cluster.bed.web.lines("later.example"), [""; 0]);
     machine.yolo(&["delete", "b"]).run().ok();
 }
 
@@ -242,9 +268,8 @@ fn second_machine_has_the_users_sandboxes_and_another_user_has_none() {
     let (cluster, first, _in_use) = alices_machine();
     let (second, bobs) = (cluster.machine("alice", &first.namespace), cluster.machine("bob", &first.namespace));
     serve(cluster, &["one.example", "two.example", "three.example"]);
-    for machine in [&first, &second, &bobs] {
-        machine.sh("git remote add origin https://github.com/team/name");
-    }
+    first.sh("git remote add origin https://github.com/team/name");
+    second.sh("git remote add origin git@github.com:team/name.git");
     first
         .yolo(&["create", "b", "--allow", "one.example,two.example,three.example", "--env", "WHOSE=alices"])
         .run()
@@ -268,6 +293,17 @@ fn second_machine_has_the_users_sandboxes_and_another_user_has_none() {
     assert_eq!(second.shell("b", script).ok(), "alices\nhello from three.example");
     second.yolo(&["stop", "b"]).run().ok();
     assert_eq!(first.shell("b", script).ok(), "alices\nhello from three.example");
+
+    // After a start that has failed, another machine starts it as it was before.
+    first.yolo(&["stop", "b"]).run().ok();
+    admin(cluster, &first, "create quota none --hard=pods=0");
+    first.shell("b", "true").refused("quota");
+    admin(cluster, &first, "delete quota none");
+    assert_eq!(second.shell("b", script).ok(), "alices\nhello from three.example");
+
+    // A context may get a new name.
+    first.sh("kubectl config rename-context test renamed; yolo list");
+    assert_eq!(first.shell("b", "echo $WHOSE").ok(), "alices");
 
     // A sandbox is still found after a change of the namespace, and is not taken for gone on another server.
     first.sh("rm ~/.config/yolo/config.toml");
@@ -429,6 +465,9 @@ fn create_that_is_interrupted_or_killed_leaves_nothing() {
     for (signal, status) in [("TERM", Some(143)), ("KILL", None)] {
         let mut create = machine.yolo(&["create", "b"]).spawn().unwrap();
         eventually("the Pod is there", || !admin(cluster, &machine, "get pods --output=name").is_empty());
+        // No other machine may work in what this one is going to remove, and no deny waits for it.
+        assert_eq!(cluster.machine("alice", &machine.namespace).list().len(), 0);
+        machine.yolo(&["deny", "early.example"]).run().refused("may still reach early.example");
         sh(&format!("kill -{signal} {}", create.id()));
         assert_eq!(create.wait().unwrap().code(), status);
         assert_eq!(machine.list().len(), 0);

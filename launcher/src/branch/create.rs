@@ -104,6 +104,9 @@ pub fn create(host: &Host, request: &Request) -> Result<u8> {
     let is_set_up = is_set_up.inspect_err(|_| drop(end::remove(&branch)))?;
     store::remove(&branch.directory.unfinished_mark())?;
     drop(being_created);
+    if let Some(Err(error)) = branch.sandbox.runtime.remote().map(|runtime| runtime.publish(&branch.sandbox.name)) {
+        say(&format!("your other machines find the sandbox only after a `yolo list` here: {error:#}"));
+    }
 
     // Set Claude to work.
     ensure!(is_set_up, "the sandbox is kept. To look: yolo shell {}", branch.name());
@@ -161,7 +164,7 @@ fn remote_url(text: &str) -> Result<String> {
 fn check_name_is_free(host: &Host, new: &BranchRecord) -> Result<()> {
     let is_of_same_project = |other: &Branch| {
         other.record.project == new.project
-            || (other.is_adopted() && new.remote.is_some() && other.record.remote == new.remote)
+            || (other.is_adopted() && new.remote.iter().any(|url| other.has_remote(url)))
     };
     let is_taken = Branch::all(host).iter().any(|other| other.name() == new.branch && is_of_same_project(other));
     ensure!(!is_taken, "{0} has a sandbox already. To join it: yolo attach {0}", new.branch);

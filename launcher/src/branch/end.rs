@@ -24,8 +24,11 @@ pub fn remove(branch: &Branch) -> Result<()> {
     let (_lock, runtime) = (branch.lock()?, &branch.sandbox.runtime);
     runtime.remove(&branch.sandbox.name)?;
     ports::stop(&branch.directory.path)?;
-    // With this mark, and with the record removed last, `recover` can finish a removal that is cut short.
-    store::write(&branch.directory.unfinished_mark(), b"deleting\n")?;
+    // With this mark, and with the record removed last, `recover` can finish a removal that is cut short. A remote
+    // sandbox gets none, since the user may work on in it from another machine.
+    if !branch.is_remote() {
+        store::write(&branch.directory.unfinished_mark(), b"deleting\n")?;
+    }
     runtime.disks().remove(&branch.directory)?;
     Ok(files::remove_tree(&branch.directory.path)?)
 }

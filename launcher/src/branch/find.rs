@@ -12,6 +12,7 @@ use crate::{
     },
 };
 use anyhow::{Context, Result, bail};
+use yolo_policy::Repository;
 
 pub struct Branch {
     pub directory: BranchDirectory,
@@ -83,12 +84,18 @@ impl Branch {
 
     /// A project has another path on another machine, so a sandbox from there is known by its remote too.
     pub fn is_of(&self, project: &Project) -> bool {
-        let has_remote = |url: &String| match TrustRecord::load(project) {
-            Ok(Some(trusted)) => trusted.remotes.push.contains(url),
-            _ => trust::current_remotes(project).push.contains(url),
+        let remotes = || match TrustRecord::load(project) {
+            Ok(Some(trusted)) => trusted.remotes.push,
+            _ => trust::current_remotes(project).push,
         };
         self.record.project.as_ref() == Some(&project.name)
-            || (self.is_adopted() && self.record.remote.as_ref().is_some_and(has_remote))
+            || (self.is_adopted() && remotes().iter().any(|url| self.has_remote(url)))
+    }
+
+    /// One repository has many URLs.
+    pub fn has_remote(&self, url: &str) -> bool {
+        let plain = |url: &str| Repository::try_from(url.to_owned()).map_or(url.to_owned(), |it| it.to_string());
+        self.record.remote.as_deref().is_some_and(|own| plain(own) == plain(url))
     }
 
     pub fn is_remote(&self) -> bool {
@@ -116,13 +123,17 @@ impl Branch {
     }
 }
 
-/// The project's branch sandboxes that run, once those that are starting have booted. The remote ones come last.
+/// The project's branch sandboxes that run, once the local ones that are starting have booted. The remote ones come last.
 ///
 /// If it is `for_deny`, more count: one whose record is damaged, which may be any project's, and every remote one, which
 /// another machine may start as it is.
 pub fn started_in(host: &Host, project: &Project, for_deny: bool) -> Vec<Result<Running>> {
     let if_running = |branch: &Branch| -> Result<Option<Running>> {
-        let Some(_has_booted) = branch.directory.lock()? else { return Ok(None) };
+        // A remote one may take minutes to start, and must not hold up the others. It is owed a deny until it has booted.
+        let lock = (!branch.is_remote()).then(|| branch.directory.lock()).transpose()?;
+        if matches!(lock, Some(None)) {
+            return Ok(None);
+        }
         if for_deny && branch.is_remote() {
             return Ok(Some(branch.sandbox.clone()));
         }

@@ -3,6 +3,7 @@
 
 mod clone;
 mod create;
+mod denies;
 mod describe;
 mod end;
 mod find;
@@ -15,6 +16,7 @@ mod trial;
 
 pub use clone::{UnsavedWork, fetch, script};
 pub use create::{Request, create};
+pub use denies::forget_denies;
 pub use end::{recover, remove, stop};
 pub use find::{Branch, started_in};
 pub use remote::{newly_found_in, refresh};

@@ -1,10 +1,9 @@
 //! What is different for a branch sandbox on a remote runtime, which other machines of the user's know too.
 
-use super::{end, find::Branch};
+use super::{denies, end, find::Branch};
 use crate::{
     host::{Host, say},
     runtime::{self, Remote, Running},
-    sandbox::grants,
     state::{Project, branches::BranchDirectory},
 };
 use anyhow::Result;
@@ -35,7 +34,7 @@ fn catch_up(host: &Host, states: &BTreeMap<String, &str>) {
         let done = if branch.directory.unfinished_mark().exists() {
             end::recover_one(host, branch)
         } else if states.contains_key(&branch.sandbox.name) {
-            grants::tell_owed_denies(host, &branch.sandbox)
+            denies::tell_missed(host, branch)
         } else {
             Ok(())
         };
@@ -49,7 +48,9 @@ fn catch_up(host: &Host, states: &BTreeMap<String, &str>) {
 pub fn newly_found_in(host: &Host, project: &Project) -> Vec<Result<Running>> {
     let known: Vec<_> = BranchDirectory::all(host).into_iter().map(|(directory, _)| directory.name).collect();
     for failure in runtime::list_remote(host).failures {
-        say(&format!("can't look for sandboxes that your other machines have made: {failure:#}"));
+        say(&format!(
+            "if your other machines have made sandboxes, those get the deny only at the next `yolo list` here: {failure:#}"
+        ));
     }
     let new =
         Branch::all(host).into_iter().filter(|branch| branch.is_adopted() && !known.contains(&branch.sandbox.name));

@@ -1,6 +1,7 @@
 //! Boots a branch's sandbox.
 
 use super::{
+    denies,
     describe::{NO_REMOTE_LOGIN, Prepared, stored_config},
     find::Branch,
     login, tools,
@@ -51,10 +52,13 @@ fn resume(host: &Host, branch: &Branch, remote: &dyn Remote) -> Result<bool> {
         branch.directory.mark_as_adopted()?;
     }
     if (is_running || is_adopted) && remote.resume(&branch.sandbox.name, is_running)? {
-        return grants::tell_owed_denies(host, &branch.sandbox).map(|()| true);
+        return denies::tell_missed(host, branch).map(|()| true);
     }
     if is_adopted {
-        bail!("the last start of {} has not finished. Start it on the machine that made it", branch.name());
+        bail!(
+            "the last start of {0} has not finished. To start it as it was before, first run: yolo stop {0}",
+            branch.name()
+        );
     }
     Ok(false)
 }
@@ -77,6 +81,7 @@ pub fn boot(host: &Host, branch: &Branch, prepared: &mut Prepared, _lock: &Lock)
     ports::stop(&branch.directory.path)?;
     ports::record(&prepared.config, &spec)?;
     runtime.start_detached(&spec)?;
+    grants::tell_owed_denies(host, &branch.sandbox)?;
     ports::start(host, &branch.sandbox, false);
     sign_in.hand_over(branch)?;
     program::ask(&mut branch.sandbox.enter(Input::Closed, &prepare_command(Spec::STEPS))).map(drop)

@@ -17,7 +17,7 @@ use std::{
     thread,
     time::Duration,
 };
-use yolo_policy::Change;
+use yolo_policy::{Change, Entry};
 
 pub trait Runtime: Send + Sync {
     fn name(&self) -> &'static str;
@@ -84,12 +84,16 @@ pub trait Remote: Sync {
     fn agent_ids(&self, name: &str) -> (u32, u32);
     /// What would be made for a sandbox, with no secret.
     fn describe(&self, spec: &Spec, record: &BranchRecord) -> Result<String>;
+    /// Lets the user's other machines find a sandbox. Until then it is this machine's to remove.
+    fn publish(&self, name: &str) -> Result<()>;
     /// Gives each of the user's sandboxes a directory on this machine, and removes those of the deleted ones.
     fn list(&self) -> Listing;
-    /// Returns once the sandbox has booted as it last did, or with false if that boot was cut short.
+    /// Returns once the sandbox has booted as it last did, or with false if it waits for a launcher to finish a start.
     fn resume(&self, name: &str, is_running: bool) -> Result<bool>;
     /// Makes a change of the policy outlast a restart.
     fn keep(&self, name: &str, change: &Change) -> Result<()>;
+    /// Takes back a deny that `keep` has kept.
+    fn forget_deny(&self, name: &str, entry: &Entry) -> Result<()>;
 }
 
 #[derive(Default)]

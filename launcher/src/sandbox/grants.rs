@@ -40,8 +40,9 @@ pub fn tell_owed_denies(host: &Host, sandbox: &Running) -> Result<()> {
     for (file, entry) in BranchDirectory::named(host, &sandbox.name).owed_denies()? {
         let change = Change { list: List::Deny, entry };
         // It is kept first, so that a sandbox that restarts meanwhile has it.
-        remote.keep(&sandbox.name, &change)?;
-        if let Err(error) = tell_init(sandbox, &change)
+        let (kept, told) = (remote.keep(&sandbox.name, &change), tell_init(sandbox, &change));
+        kept?;
+        if let Err(error) = told
             && sandbox.is_running()?
         {
             return Err(error);

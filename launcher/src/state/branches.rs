@@ -132,6 +132,11 @@ impl BranchDirectory {
         store::write(&self.path.join("adopted"), b"made on another machine\n")
     }
 
+    /// This file is there once a sandbox from another machine is owed the denies that were saved here.
+    pub fn saved_denies_mark(&self) -> PathBuf {
+        self.path.join("has-saved-denies")
+    }
+
     pub fn is_adopted(&self) -> bool {
         self.path.join("adopted").exists()
     }

@@ -5,7 +5,7 @@ use crate::{
     report::{Report, Target::*},
     runtimes::seconds,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use std::{fs, time::Instant};
 use yolo_tests::{
     cluster::{Cluster, Machine},
@@ -29,7 +29,10 @@ pub fn sandboxes(report: &mut Report) {
 
     let rows = machine.list();
     assert_eq!(rows.len(), SANDBOXES);
-    let memory = rows.iter().map(|row| mebibytes(&machine, row["branch"].as_str().unwrap())).fold(0.0, f64::max);
+    let memory = rows
+        .iter()
+        .map(|row| mebibytes(cluster, &machine.namespace, row["sandbox"].as_str().unwrap()))
+        .fold(0.0, f64::max);
     let (calls, list) = (calls_of_list(&machine), seconds(&mut machine.yolo(&["list"])));
     report.table(
         "kubernetes",
@@ -61,10 +64,10 @@ fn bare_pod(cluster: &Cluster, namespace: &str, name: &str, image: &str) -> f64 
     start.elapsed().as_secs_f64()
 }
 
-/// What the sandbox's processes have in memory, with their shared pages counted in full.
-fn mebibytes(machine: &Machine, branch: &str) -> f64 {
-    let sizes = machine.shell(branch, "ps --no-headers -o rss --pid 1 --ppid 1").ok();
-    sizes.split_whitespace().map(|size| size.parse::<f64>().unwrap()).sum::<f64>() / 1024.0
+/// The memory of all that runs in the Pod, by its cgroup's count.
+fn mebibytes(cluster: &Cluster, namespace: &str, sandbox: &str) -> f64 {
+    let status = cluster.kubectl(namespace, &["exec", &format!("{sandbox}-0"), "--", "yolo-init", "status"]).run().ok();
+    serde_json::from_str::<Value>(&status).unwrap()["memory_bytes"].as_f64().unwrap() / f64::from(1 << 20)
 }
 
 fn calls_of_list(machine: &Machine) -> f64 {

@@ -68,9 +68,9 @@ fn pack(files: &Path, tools: &[&PathBuf], boot_id: &str, output: impl Write) -> 
     archive.into_inner()?.flush()
 }
 
-/// Waits for a Pod that starts by itself. Returns false if it never got its start-up files.
-pub fn await_boot(kubectl: &Kubectl, name: &str) -> Result<bool> {
-    let ask = || kubectl::ask(&mut kubectl.exec(name, Input::Closed, &[POD_SCRIPT, "await"]), b"");
+/// Waits for a Pod that starts by itself. Returns false if `action` of `pod.sh` finds no start-up files to boot with.
+pub fn await_boot(kubectl: &Kubectl, name: &str, action: &str) -> Result<bool> {
+    let ask = || kubectl::ask(&mut kubectl.exec(name, Input::Closed, &[POD_SCRIPT, action]), b"");
     let mut answer = ask();
     // The cluster may still call a Pod ready for a moment after it has ended.
     for pause in 0..4 {

@@ -3,16 +3,25 @@
 
 use super::{
     super::interface::Listing,
+    kubectl::Kubectl,
     objects::{self, OWNER_LABEL},
-    place::Place,
+    place::{self, Place},
 };
 use crate::{
     host::{Host, files},
     state::branches::BranchDirectory,
 };
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::collections::BTreeMap;
+
+/// A StatefulSet has this once `yolo create` has finished. Until then the machine that makes it may remove it unasked.
+const PUBLISHED: &str = "yolo/created";
+
+pub fn publish(kubectl: &Kubectl, name: &str) -> Result<()> {
+    let patch = json!({ "metadata": { "annotations": { PUBLISHED: "true" } } }).to_string();
+    kubectl.ask(&["patch", "statefulset", name, "--type=merge", "--patch", &patch]).map(drop)
+}
 
 /// Asks at `current`, which is where new sandboxes go, and wherever a known one is.
 pub fn refresh(host: &Host, current: Option<Result<Place>>) -> Listing {
@@ -30,7 +39,11 @@ pub fn refresh(host: &Host, current: Option<Result<Place>>) -> Listing {
         known.entry(place.clone()).or_default();
     }
     for (place, directories) in known {
-        let checked = if Some(&place) == current.as_ref() { Ok(()) } else { place.check_server() };
+        let checked = if Some(&place) == current.as_ref() {
+            Ok(())
+        } else {
+            place::check_kubeconfig(host).and_then(|()| place.check_server())
+        };
         let refreshed = checked.and_then(|()| refresh_at(host, &place, &directories, &mut listing));
         listing.failures.extend(refreshed.err());
     }
@@ -51,8 +64,8 @@ fn refresh_at(host: &Host, place: &Place, known: &[BranchDirectory], listing: &m
         files::remove_tree(&directory.path)?;
     }
     for (name, claim) in claims {
-        let adopted = adopt(host, place, name, claim).with_context(|| format!("can't use the sandbox {name}"));
-        listing.failures.extend(adopted.err());
+        let noted = note(host, place, name, claim, sets.get(name).copied());
+        listing.failures.extend(noted.with_context(|| format!("can't use the sandbox {name}")).err());
         let state = match sets.get(name).filter(|set| set["spec"]["replicas"] != 0) {
             Some(set) if set["status"]["readyReplicas"] == 1 => "running",
             Some(_) => "starting",
@@ -63,16 +76,27 @@ fn refresh_at(host: &Host, place: &Place, known: &[BranchDirectory], listing: &m
     Ok(())
 }
 
-/// Gives a sandbox from another machine its directory here, unless it has one.
-fn adopt(host: &Host, place: &Place, name: &str, claim: &Value) -> Result<()> {
+/// Gives a sandbox from another machine its directory here, or brings a known one up to date.
+fn note(host: &Host, place: &Place, name: &str, claim: &Value, set: Option<&Value>) -> Result<()> {
     let is_yolos = name.strip_prefix("yolo-").is_some_and(|id| id.chars().all(|c| c.is_ascii_hexdigit()));
     ensure!(is_yolos, "yolo has not made it");
     let directory = BranchDirectory::named(host, name);
-    if directory.is_on_record() {
-        return Ok(());
+    let is_published = set.map(|set| set["metadata"]["annotations"][PUBLISHED].is_string());
+    if !directory.is_on_record() {
+        if is_published != Some(true) {
+            return Ok(());
+        }
+        let record = objects::record_in(claim)?;
+        directory.mark_as_adopted()?;
+        place.save(&directory)?;
+        return directory.save(&record);
     }
-    let record = objects::record_in(claim)?;
-    directory.mark_as_adopted()?;
-    place.save(&directory)?;
-    directory.save(&record)
+    // The cluster has a new address or CA, or its context a new name.
+    if Place::of(&directory)?.is_some_and(|stored| stored != *place && stored.check_server().is_err()) {
+        place.save(&directory)?;
+    }
+    if is_published == Some(false) && !directory.is_adopted() && !directory.unfinished_mark().exists() {
+        publish(&place.kubectl(), name)?;
+    }
+    Ok(())
 }

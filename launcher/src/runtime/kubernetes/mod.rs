@@ -35,7 +35,7 @@ use std::{
     process::Command,
     sync::{Arc, OnceLock},
 };
-use yolo_policy::{Change, Kubernetes as Settings};
+use yolo_policy::{Change, Entry, Kubernetes as Settings};
 
 pub struct Kubernetes {
     host: Host,
@@ -68,6 +68,7 @@ impl Kubernetes {
     }
 
     fn place_for_new(&self) -> Result<&Place> {
+        place::check_kubeconfig(&self.host)?;
         match self.place_for_new.get() {
             Some(place) => Ok(place),
             None => Place::for_new(&self.settings()?).map(|place| self.place_for_new.get_or_init(|| place)),
@@ -76,7 +77,8 @@ impl Kubernetes {
 
     /// There is none if nothing has been made in a cluster for this sandbox.
     fn place_if_any(&self, name: &str) -> Result<Option<Place>> {
-        Place::of(&BranchDirectory::named(&self.host, name))
+        let place = Place::of(&BranchDirectory::named(&self.host, name))?;
+        place.map(|place| place::check_kubeconfig(&self.host).map(|()| place)).transpose()
     }
 
     fn place(&self, name: &str) -> Result<Place> {
@@ -204,7 +206,7 @@ impl Disks for Kubernetes {
 
     /// The claim goes last, since a sandbox is listed for as long as it has one.
     fn remove(&self, branch: &BranchDirectory) -> Result<()> {
-        let Some(place) = Place::of(branch)? else { return Ok(()) };
+        let Some(place) = self.place_if_any(&branch.name)? else { return Ok(()) };
         let kinds = "statefulset,secret,persistentvolumeclaim";
         place.kubectl().ask(&["delete", kinds, &branch.name, "--ignore-not-found", "--wait=false"]).map(drop)
     }
@@ -218,6 +220,7 @@ impl Remote for Kubernetes {
     fn check_access(&self) -> Result<()> {
         let settings = self.settings()?;
         self.repository()?;
+        place::check_kubeconfig(&self.host)?;
         rights::check(&place::context(&settings)?.0)
     }
 
@@ -241,6 +244,10 @@ impl Remote for Kubernetes {
         pretty_json(&objects::list(all))
     }
 
+    fn publish(&self, name: &str) -> Result<()> {
+        listing::publish(&self.place(name)?.kubectl(), name)
+    }
+
     fn list(&self) -> Listing {
         let is_used = self.settings().is_ok_and(|settings| settings != Settings::default());
         listing::refresh(&self.host, is_used.then(|| self.place_for_new().cloned()))
@@ -249,10 +256,10 @@ impl Remote for Kubernetes {
     fn resume(&self, name: &str, is_running: bool) -> Result<bool> {
         let kubectl = self.place(name)?.kubectl();
         if is_running {
-            return delivery::await_boot(&kubectl, name);
+            return delivery::await_boot(&kubectl, name, "await");
         }
         scale(&kubectl, name, 1)?;
-        let has_booted = delivery::await_boot(&kubectl, name);
+        let has_booted = delivery::await_boot(&kubectl, name, "resume");
         if !matches!(has_booted, Ok(true)) {
             // The cause of the failure matters more than whether this works.
             let _ = scale(&kubectl, name, 0);
@@ -264,5 +271,9 @@ impl Remote for Kubernetes {
         let place = self.place(name)?;
         place.check_server()?;
         changes::add(&place.kubectl(), name, change)
+    }
+
+    fn forget_deny(&self, name: &str, entry: &Entry) -> Result<()> {
+        changes::drop_deny(&self.place(name)?.kubectl(), name, entry)
     }
 }

@@ -169,8 +169,8 @@ impl Objects<'_> {
             ],
             // An agent mostly waits for its model, so it reserves a small part of what it may use.
             "resources": {
-                "requests": { "memory": format!("{}Mi", mebibytes.div_ceil(8)), "cpu": format!("{}m", millicpus.div_ceil(40)) },
-                "limits": { "memory": format!("{mebibytes}Mi"), "cpu": format!("{millicpus}m") },
+                "requests": { "memory": format!("{}Mi", mebibytes.div_ceil(8)), "cpu": format!("{}m", millicpus.div_ceil(40)), "ephemeral-storage": "512Mi" },
+                "limits": { "memory": format!("{mebibytes}Mi"), "cpu": format!("{millicpus}m"), "ephemeral-storage": "10Gi" },
             },
             "securityContext": {
                 "runAsUser": 0,

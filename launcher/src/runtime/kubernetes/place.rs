@@ -2,9 +2,10 @@
 
 use super::kubectl::{self, Kubectl};
 use crate::{
-    host::Host,
+    host::{Host, real_path},
     state::{
         branches::BranchDirectory,
+        places::Projects,
         store::{self, Stored},
     },
 };
@@ -12,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use std::env;
 use yolo_policy::Kubernetes as Settings;
 use yolo_protocol::{policy_file, variables};
 
@@ -21,6 +23,7 @@ const FILE: &str = "cluster.json";
 pub struct Place {
     pub context: String,
     pub namespace: String,
+    /// Its address, and a digest of its CA. Local clusters often have the same address.
     server: String,
     /// A digest of the name by which the cluster knows the user, since a label can't hold every name.
     pub owner: String,
@@ -37,10 +40,25 @@ pub fn users_settings(host: &Host) -> Result<Settings> {
     files.try_fold(Settings::default(), |earlier, file| Ok(policy_file::read(&file)?.content.kubernetes.or(earlier)))
 }
 
+/// A kubeconfig names programs to run and the server that gets the keys, so it must be out of every agent's reach.
+pub fn check_kubeconfig(host: &Host) -> Result<()> {
+    let (list, projects) = (env::var_os("KUBECONFIG").unwrap_or_default(), Projects::new(&host.state));
+    for file in env::split_paths(&list).filter(|file| !file.as_os_str().is_empty()) {
+        ensure!(file.is_absolute(), "KUBECONFIG has {file:?}. Write its whole path");
+        let is_in_a_project =
+            file.ancestors().any(|part| real_path(part).ancestors().any(|path| projects.is_known(path)));
+        ensure!(
+            !is_in_a_project,
+            "KUBECONFIG has {file:?}, which is in a project, where an agent can change it. Move it to ~/.kube"
+        );
+    }
+    Ok(())
+}
+
 /// The context and namespace that `settings` name, or else kubectl's own, and the server that they lead to.
 pub fn context(settings: &Settings) -> Result<(Kubectl, String)> {
     let mut view = kubectl::bare();
-    view.args(["config", "view", "--minify", "--output=json"]);
+    view.args(["config", "view", "--minify", "--flatten", "--output=json"]);
     view.args(settings.context.iter().map(|name| format!("--context={name}")));
     let view = kubectl::ask(&mut view, b"").context("can't find your cluster in kubectl's configuration")?;
     let view: Value = serde_json::from_str(&view)?;
@@ -50,7 +68,9 @@ pub fn context(settings: &Settings) -> Result<(Kubectl, String)> {
         context: text("/contexts/0/name").context("kubectl has no current context")?,
         namespace: namespace.unwrap_or("default".to_owned()),
     };
-    Ok((kubectl, text("/clusters/0/cluster/server").unwrap_or_default()))
+    let [address, authority] = ["server", "certificate-authority-data"]
+        .map(|key| text(&format!("/clusters/0/cluster/{key}")).unwrap_or_default());
+    Ok((kubectl, format!("{address} (CA {:.16x})", Sha256::digest(authority))))
 }
 
 impl Place {
@@ -80,7 +100,7 @@ impl Place {
         let Self { context, server, .. } = self;
         ensure!(
             now == *server,
-            "the context {context:?} now leads to {now}, but the sandbox is on {server}. Check KUBECONFIG"
+            "the context {context:?} now leads to {now}, but the sandbox is on {server}. Check KUBECONFIG. If the cluster has moved, run: yolo list"
         );
         Ok(())
     }

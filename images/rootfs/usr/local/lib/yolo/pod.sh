@@ -5,7 +5,7 @@ set -euo pipefail
 umask 022
 disk=/yolo/disk
 
-# Each start by the launcher has a new id, so a Pod never boots with the policy of an earlier one.
+# Each start by the launcher has a new id, so that the Pod waits for the new policy.
 is_delivered() { [ -e "$disk/seed/boot-$YOLO_BOOT_ID" ]; }
 
 await_boot() {
@@ -26,6 +26,7 @@ boot)
     ;;
 list-tools) ls $disk/tools ;;
 take)
+    ! is_delivered || { echo "another machine has started it meanwhile" >&2 && exit 1; }
     rm -rf $disk/new
     mkdir $disk/new
     tar --extract --no-same-owner --no-same-permissions --directory $disk/new
@@ -40,4 +41,8 @@ take)
     await_boot
     ;;
 await) if is_delivered; then await_boot; fi ;;
+resume)
+    # The last start may have failed before its files arrived. Those of the one before are then still here.
+    if [ -d $disk/seed ]; then touch "$disk/seed/boot-$YOLO_BOOT_ID" && await_boot; fi
+    ;;
 esac
