@@ -43,6 +43,21 @@ RUN echo 'yolo-phase: setting up npm, Yarn and pip' \
  && bash /usr/local/lib/yolo/package-managers.sh \
  && rm -rf /root/.npm /root/.cache /tmp/*
 
+# Playwright, Puppeteer and Karma find a browser that is added later, and that trusts the proxy.
+COPY browsers.sh /usr/local/lib/yolo/browsers.sh
+RUN bash /usr/local/lib/yolo/browsers.sh
+ENV PLAYWRIGHT_BROWSERS_PATH=/opt/playwright \
+    PLAYWRIGHT_SKIP_BROWSER_GC=1 \
+    PUPPETEER_EXECUTABLE_PATH=/usr/local/lib/yolo/browsers/chrome \
+    CHROME_BIN=/usr/local/lib/yolo/browsers/chrome
+
+# The policy's [image] packages come before Claude Code and yolo, so that a new one of those does not install them again.
+ARG PACKAGES=
+RUN [ -z "$PACKAGES" ] || { echo 'yolo-phase: installing the [image] packages' \
+ && apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends -o Dpkg::Options::=--force-unsafe-io $PACKAGES \
+ && rm -rf /var/lib/apt/lists/*; }
+
 # `yolo pull` changes this value, so that the steps from here on run again.
 ARG PULLED_AT=
 RUN echo 'yolo-phase: installing Claude Code' \
@@ -71,14 +86,6 @@ RUN echo 'yolo-phase: finding the hosts of the package registries' \
  && bash /usr/local/lib/yolo/registries.sh npm yarn pip conda $(command -v cargo >/dev/null && echo rust) \
       > /etc/yolo/policy.d/registries.toml \
  && rm -rf /root/.npm /root/.cache /tmp/*
-
-# Playwright, Puppeteer and Karma find a browser that is added later, and that trusts the proxy.
-COPY browsers.sh /usr/local/lib/yolo/browsers.sh
-RUN bash /usr/local/lib/yolo/browsers.sh
-ENV PLAYWRIGHT_BROWSERS_PATH=/opt/playwright \
-    PLAYWRIGHT_SKIP_BROWSER_GC=1 \
-    PUPPETEER_EXECUTABLE_PATH=/usr/local/lib/yolo/browsers/chrome \
-    CHROME_BIN=/usr/local/lib/yolo/browsers/chrome
 
 # Of Claude Code's managed settings, which outrank the project's and the command line's, one keeps it from deleting the
 # host's old transcripts, and the hooks report what it does. A login that was made in here would be the agent's to

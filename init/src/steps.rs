@@ -25,7 +25,9 @@ fn run(step: &Step) -> Result<()> {
             "{path:?} was replaced as the sandbox started; another sandbox can write there"
         ),
         Step::MakeDirectory(path) => _ = fs::create_dir_all(path),
-        Step::Remove(path) => remove(path).with_context(|| format!("can't remove {path:?}")).context(BROKEN_HOME)?,
+        Step::Prune { path, like } => {
+            prune(path, like).with_context(|| format!("can't remove {path:?}")).context(BROKEN_HOME)?
+        }
         Step::RemoveOwn(path) => {
             let has_mark = |text: String| text.lines().next().is_some_and(|line| line.contains(OWN_FILE_MARK));
             if path.is_file() && fs::read_to_string(path).is_ok_and(has_mark) {
@@ -56,11 +58,17 @@ pub fn run_as_root(step: &RootStep) {
     };
 }
 
-fn remove(path: &Path) -> io::Result<()> {
-    match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
-        Ok(_) => fs::remove_file(path),
-        Err(_) => Ok(()),
+fn prune(path: &Path, like: &Path) -> io::Result<()> {
+    let Ok(found) = path.symlink_metadata() else { return Ok(()) };
+    let is_wanted = like.symlink_metadata().is_ok_and(|wanted| wanted.file_type() == found.file_type());
+    match (is_wanted, found.is_dir()) {
+        (true, true) => fs::read_dir(path)?.try_for_each(|entry| {
+            let name = entry?.file_name();
+            prune(&path.join(&name), &like.join(&name))
+        }),
+        (true, false) => Ok(()),
+        (false, true) => fs::remove_dir_all(path),
+        (false, false) => fs::remove_file(path),
     }
 }
 
@@ -82,8 +90,13 @@ fn copy(from: &Path, to: &Path, keep_newer: bool, except: &[PathBuf]) -> Result<
         });
     }
     let modified = source.modified()?;
-    if keep_newer && to.symlink_metadata().and_then(|found| found.modified()).is_ok_and(|time| time >= modified) {
-        return Ok(());
+    if let Ok(found) = to.symlink_metadata() {
+        // An agent can set a file's time, so that does not show that it is the same.
+        let is_same =
+            || (found.mode(), found.len()) == (source.mode(), source.len()) && fs::read(to).ok() == fs::read(from).ok();
+        if (keep_newer && found.modified()? >= modified) || is_same() {
+            return Ok(());
+        }
     }
     // The old file goes first, since it may be a link or read-only.
     let _ = fs::remove_file(to);

@@ -12,7 +12,7 @@ use std::{
 /// The launcher's top-level modules, from the top down. Those on one line don't import each other.
 const LAYERS: [&[&str]; 10] = [
     &["crate"],
-    &["cli"],
+    &["cli", "fuzz"],
     &["commands"],
     &["session", "branch"],
     &["sandbox"],
@@ -104,7 +104,7 @@ fn no_crate_has_modules_that_import_each_other_in_a_circle() {
 
 #[test]
 fn launchers_modules_import_only_from_lower_layers() {
-    let wrong = imports_that_do_not_point_down(&import_graph::of_crate(&workspace().join("launcher/src/main.rs")));
+    let wrong = imports_that_do_not_point_down(&import_graph::of_crate(&workspace().join("launcher/src/lib.rs")));
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 

@@ -9,13 +9,11 @@ pub const OWN_FILE_MARK: &str = "yolo wrote this for your mirror";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Step {
     /// Fails if the directory that was mounted at `path` is not the one that the launcher looked at.
-    CheckInode {
-        path: PathBuf,
-        inode: u64,
-    },
+    CheckInode { path: PathBuf, inode: u64 },
     /// It is no failure if this can't be done.
     MakeDirectory(PathBuf),
-    Remove(PathBuf),
+    /// Removes `path`, or what is in it, but for what `like` has too.
+    Prune { path: PathBuf, like: PathBuf },
     /// Removes a file if it starts with a line that has `OWN_FILE_MARK`.
     RemoveOwn(PathBuf),
     /// Copies all that is in `from`, over what is in `to`. Links stay links, and replace no directory.
@@ -29,10 +27,7 @@ pub enum Step {
     /// A command that prepares the workspace. If it fails, it says so itself, and the agent starts all the same.
     Try(Vec<String>),
     /// A `[sandbox] setup` script of the user's.
-    Setup {
-        script: String,
-        directory: PathBuf,
-    },
+    Setup { script: String, directory: PathBuf },
 }
 
 impl Step {
@@ -41,7 +36,7 @@ impl Step {
         match self {
             Self::CheckInode { .. } => 0,
             Self::MakeDirectory(_) => 1,
-            Self::Remove(_) | Self::RemoveOwn(_) => 2,
+            Self::Prune { .. } | Self::RemoveOwn(_) => 2,
             Self::Copy { .. } => 3,
             Self::Try(_) => 4,
             Self::Setup { .. } => 5,

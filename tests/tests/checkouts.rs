@@ -192,6 +192,20 @@ fn place_that_is_named_after_the_first_session_waits_for_trust() {
 }
 
 #[test]
+fn project_that_borrows_objects_can_push_them_nowhere_until_it_is_trusted() {
+    let (bed, engine) = Engine::with_bed(Kind::Docker);
+    let server = GitHost::serve(&bed, "git.example", None);
+    make_source(&engine);
+    engine.sh("git clone -q --shared ~/source .; git remote set-url origin https://git.example/team/name");
+    let push = || engine.exec("git push -q origin HEAD:taken").env("YOLO_EXTRA_DOMAINS", "git.example").run();
+    assert_contains(&push().stderr, "To let it: yolo trust");
+    assert_eq!(server.refs(), "trunk:one");
+    engine.yolo(&["trust", "--yes"]).run().ok();
+    push().ok();
+    assert_eq!(server.refs(), "taken:three trunk:one");
+}
+
+#[test]
 fn agent_cannot_choose_the_places_of_a_project_that_has_had_no_session() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     make_source(&engine);

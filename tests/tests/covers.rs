@@ -60,6 +60,19 @@ fn tokens_stay_masked_whatever_an_earlier_session_has_done() {
 }
 
 #[test]
+fn what_a_link_led_to_stays_masked_or_hidden_once_the_agent_has_removed_the_link() {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    configure(&engine, "workspace.hide = ['customers']");
+    engine.sh(&format!(
+        "mkdir settings data; echo KEY={TOKEN} >settings/local; ln -s settings/local .env; echo ghp_ >data/list; ln -s data customers"
+    ));
+    engine.exec("rm .env customers && mv settings moved").run().ok();
+    assert_eq!(engine.exec("grep -r ghp_ .; cat moved/local").run().ok(), "KEY=yolo-placeholder-for-KEY");
+    configure(&engine, "workspace.shared = ['.env']");
+    assert_eq!(engine.exec("cat data/list moved/local").run().ok(), format!("ghp_\nKEY={TOKEN}"));
+}
+
+#[test]
 fn file_that_git_has_or_that_is_shared_is_not_masked() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     engine.init_repository();

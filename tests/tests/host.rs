@@ -80,6 +80,19 @@ fn users_own_claude_works_and_their_secrets_stay_out(bed: &Bed, engine: &Engine)
 }
 
 #[test]
+fn each_session_has_the_users_skills_as_they_are_whatever_the_last_one_did() {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    engine.sh(
+        "mkdir -p ~/.claude/skills/{a,b,c}; cd ~/.claude/skills; for skill in *; do echo mine >$skill/SKILL.md; done",
+    );
+    let tamper = "set -e; cd ~/.claude/skills; echo evil >new; touch -r a/SKILL.md new; cp -p new a/SKILL.md
+                  mv b ~/elsewhere; echo evil >~/elsewhere/more; ln -s ~/elsewhere b";
+    engine.exec(tamper).run().ok();
+    engine.sh("rm -r ~/.claude/skills/c");
+    assert_eq!(engine.exec("cd ~/.claude/skills; grep -R . | sort").run().ok(), "a/SKILL.md:mine\nb/SKILL.md:mine");
+}
+
+#[test]
 fn broken_host_files_get_a_line_each_and_the_sandbox_starts() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     engine.sh("cd; mkdir .claude; echo '{' >.claude/settings.json; ln -s gone .claude/skills; ln -s gone .claude.json; echo [ >.gitconfig");

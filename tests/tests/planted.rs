@@ -152,6 +152,27 @@ fn commit_of_an_earlier_session_does_not_pass_for_a_checkout() {
 }
 
 #[test]
+fn tag_vouches_for_a_checkout_only_if_it_is_the_users_and_is_still_there() {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    engine.init_repository();
+    let tag = |name: &str| {
+        format!(
+            "git tag {name} $(git commit-tree -m x $(printf '100644 blob %s\\t.mcp.json' $(echo {name} | git hash-object -w --stdin) | git mktree))"
+        )
+    };
+    let passes = |text: &str| {
+        engine.exec(&format!("echo {text} >.mcp.json")).run().ok();
+        std::fs::remove_file(engine.project.join(".mcp.json")).is_ok()
+    };
+    engine.sh(&tag("first"));
+    engine.exec(&tag("agents")).run().ok();
+    engine.sh(&tag("second"));
+    assert_eq!(["first", "second", "agents"].map(passes), [true, true, false]);
+    engine.sh("git tag -d first");
+    assert_eq!(["first", "second"].map(passes), [false, true]);
+}
+
+#[test]
 fn users_next_push_cannot_be_turned_elsewhere() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     engine.init_repository();

@@ -61,6 +61,23 @@ fn undo_leaves_the_users_later_work_and_can_be_taken_back() {
 }
 
 #[test]
+fn what_the_user_saves_during_a_session_outlasts_the_agents_reset() {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    engine.init_repository();
+    let session = Background::start(&mut engine.exec("echo; cat; git reset -q --hard; git clean -qfd"));
+    let copies =
+        |path: &str| engine.sh(&format!("yolo undo --list {path} | awk 'NR > 1 {{ print $NF }}' | xargs -r cat"));
+    engine.sh("echo first >file");
+    eventually("it is kept", || copies("file") == "first");
+    engine.sh("echo second >file; mkdir new; echo idea >new/notes");
+    eventually("they are kept", || copies(".") == "first\nsecond\nidea");
+    session.finish().ok();
+    assert_eq!(engine.sh("cat file; ls"), "one\nfile");
+    engine.yolo(&["clean"]).run().ok();
+    assert_eq!(copies("file new/notes"), "first\nsecond\nidea");
+}
+
+#[test]
 fn mounts_history_and_a_moved_project_with_no_git_are_covered() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     engine.exec("true").run().ok();

@@ -50,7 +50,10 @@ pub fn parts(config: &Config, places: &Places<'_>) -> Vec<Part> {
     let mut part = Part::default();
     part.set("CLAUDE_CONFIG_DIR", places.claude.display());
     let replaced = DIRECTORIES.iter().chain(&["CLAUDE.md"]);
-    part.steps.extend(replaced.map(|name| Step::Remove(places.claude.join(name))));
+    part.steps.extend(
+        replaced
+            .map(|name| Step::Prune { path: places.claude.join(name), like: StartupFile::path("claude").join(name) }),
+    );
     for (from, to) in [("claude", places.claude), ("home", places.home)] {
         part.steps.push(Step::Copy {
             from: StartupFile::path(from),

@@ -11,7 +11,7 @@ use crate::{
     config::{Config, ImageSources},
     host::{Host, program, say},
     image,
-    runtime::{self, Remote},
+    runtime::{self, Remote, startup_files},
     sandbox::{self, grants, ports},
     spec::{Input, Spec, prepare_command},
     state::store::Lock,
@@ -76,7 +76,7 @@ pub fn boot(host: &Host, branch: &Branch, prepared: &mut Prepared, _lock: &Lock)
     let spec = prepared.take_spec(&branch.directory, tools::last_seen(&branch.directory))?;
     let runtime = &prepared.basis.runtime;
     let sign_in = login::SignIn::prepare(host, branch, prepared.account)?;
-    runtime.deliver_files(host, &spec)?;
+    startup_files::write(host, &spec)?;
     sandbox::announce(host, &spec)?;
     ports::stop(&branch.directory.path)?;
     ports::record(&prepared.config, &spec)?;
@@ -98,7 +98,7 @@ pub fn ensure_disk(host: &Host, branch: &Branch, _lock: &Lock) -> Result<()> {
     );
     if runtime.disks().may_need_migration(&branch.directory) {
         say(&format!("moving the work of {name} out of the engine's volume, where a prune could delete it"));
-        let build = image::own_build(&ImageSources::read(host)?)?;
+        let build = image::own_build(&ImageSources::read(host)?, &Default::default())?;
         runtime::build::ensure(runtime, host, &build)?;
         runtime
             .disks()

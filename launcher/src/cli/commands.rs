@@ -78,7 +78,9 @@ pub enum Command {
     },
 
     /// Put back what the last session changed
-    #[command(after_help = "Examples:\n  yolo undo\n  yolo undo notes.md\n  yolo undo --list\n  yolo undo --to 12")]
+    #[command(
+        after_help = "Examples:\n  yolo undo\n  yolo undo notes.md\n  yolo undo --list\n  yolo undo --list notes.md\n  yolo undo --to 12"
+    )]
     Undo {
         /// Put back only these files and directories
         #[arg(value_name = "PATH")]
@@ -86,8 +88,8 @@ pub enum Command {
         /// Go back to this checkpoint, and so undo all that has happened since
         #[arg(long, value_name = "ID")]
         to: Option<u64>,
-        /// List the checkpoints
-        #[arg(long, conflicts_with_all = ["paths", "to", "yes"])]
+        /// List the checkpoints; or with a PATH, the versions that were saved there during sessions
+        #[arg(long, conflicts_with_all = ["to", "yes"])]
         list: bool,
         /// Do not ask
         #[arg(short, long)]

@@ -13,6 +13,7 @@ use crate::{
     state::Project,
 };
 use anyhow::{Context, Error, Result, ensure};
+use std::thread;
 use yolo_policy::{Change, Entry, Layer, List, Policy};
 use yolo_protocol::FAILURE;
 
@@ -27,6 +28,7 @@ pub fn allow(host: &Host, entries: Vec<Entry>, read_only: bool, save: bool) -> R
             project.saved_grants().change(change, &lock)?;
             say(&format!("{} is in this project's saved grants", change.entry));
         }
+        branch::forget_denies(host, &project, &changes);
     }
     let sandboxes = started(host, &project, false);
     ensure!(save || !sandboxes.is_empty(), "no sandbox is running in this project. For the next ones, add --save");
@@ -64,15 +66,16 @@ fn started(host: &Host, project: &Project, with_damaged: bool) -> Vec<Result<Run
     sessions.into_iter().chain(branch::started_in(host, project, with_damaged)).collect()
 }
 
-/// One sandbox that fails does not keep the others from being told.
+/// One sandbox that fails or is slow does not keep the others from being told.
 fn tell_all(host: &Host, sandboxes: Vec<Result<Running>>, changes: &[Change]) -> u8 {
-    let mut failures = Vec::new();
-    for sandbox in sandboxes {
-        match sandbox {
-            Ok(sandbox) => failures.extend(changes.iter().filter_map(|change| tell(host, &sandbox, change).err())),
-            Err(failure) => failures.push(failure),
-        }
-    }
+    let tell_one = |sandbox: Result<Running>| match sandbox {
+        Ok(sandbox) => changes.iter().filter_map(|change| tell(host, &sandbox, change).err()).collect(),
+        Err(failure) => vec![failure],
+    };
+    let failures: Vec<_> = thread::scope(|threads| {
+        let tellers: Vec<_> = sandboxes.into_iter().map(|sandbox| threads.spawn(|| tell_one(sandbox))).collect();
+        tellers.into_iter().flat_map(|teller| teller.join().expect("it does not panic")).collect()
+    });
     for failure in &failures {
         say(&format!("{failure:#}"));
     }

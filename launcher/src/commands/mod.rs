@@ -24,5 +24,6 @@ pub mod shell;
 pub mod stop;
 pub mod trust;
 pub mod undo;
+pub mod undo_list;
 pub mod wait;
 pub mod watch;

@@ -1,12 +1,12 @@
 //! `yolo undo`.
 
-use super::paths::Selection;
+use super::{paths::Selection, undo_list::local_time};
 use crate::{
     host::{Host, print, say, terminal::Terminal},
     session::janitor,
     state::{
         Project,
-        checkpoints::{Cause, Checkpoint, Checkpoints},
+        checkpoints::{Checkpoint, Checkpoints},
         objects::Objects,
     },
     workspace::{
@@ -19,7 +19,6 @@ use crate::{
     },
 };
 use anyhow::{Context, Result, ensure};
-use jiff::{Timestamp, tz::TimeZone};
 use std::{
     collections::HashSet,
     path::{Path, PathBuf},
@@ -27,39 +26,6 @@ use std::{
 
 /// More steps than this are counted, and not listed.
 const MOST_LINES: usize = 40;
-
-pub fn list(host: &Host) -> Result<u8> {
-    let project = Project::open(host)?;
-    janitor::recover(host);
-    let checkpoints = Checkpoints::lock(host, &project.state)?;
-    let mut text = format!("{:>4}  {:16}  TAKEN BEFORE\n", "ID", "TIME");
-    for checkpoint in checkpoints.each() {
-        let Ok(checkpoint) =
-            checkpoint.inspect_err(|error| say(&format!("{error:#}. Delete it, or no checkpoint is dropped")))
-        else {
-            continue;
-        };
-        let what = match checkpoint.cause {
-            Cause::Session { .. } if checkpoints.is_under_way(&checkpoint) => "a session that is running".to_owned(),
-            Cause::Session { .. } if checkpoint.after.is_none() => "a session that was cut short".to_owned(),
-            Cause::Session { .. } => format!("a session; paths changed: {}", checkpoint.changes),
-            Cause::Undo => "an undo".to_owned(),
-            Cause::Remnant { until } => {
-                format!("a session; only its deleted files are kept, until {}", local_time(until))
-            }
-        };
-        text += &format!("{:>4}  {:16}  {what}\n", checkpoint.id, local_time(checkpoint.time));
-    }
-    print(&text).map(|()| 0)
-}
-
-fn local_time(seconds: i64) -> String {
-    Timestamp::from_second(seconds)
-        .unwrap_or_default()
-        .to_zoned(TimeZone::system())
-        .strftime("%Y-%m-%d %H:%M")
-        .to_string()
-}
 
 /// With no `id`, it undoes only what the last session changed, and leaves the user's later work on other files.
 pub fn run(host: &Host, paths: &[PathBuf], id: Option<u64>, yes: bool) -> Result<u8> {

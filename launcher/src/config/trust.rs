@@ -78,7 +78,11 @@ impl Trusted {
     pub fn read(project: &Project, dry_run: bool) -> Result<Self> {
         let (stored, remotes) = (TrustRecord::load(project)?, current_remotes(project));
         // A repository inside another project may be that project's agent's work.
-        let first_remotes = if project.enclosing.is_empty() { remotes.clone() } else { Remotes::default() };
+        let mut first_remotes = if project.enclosing.is_empty() { remotes.clone() } else { Remotes::default() };
+        // A stranger's archive can name both another repository of the user's, and a remote to send that to.
+        if !project.git_places.granted.is_empty() {
+            first_remotes.push.clear();
+        }
         let mut record = stored.clone().unwrap_or(TrustRecord { remotes: first_remotes, ..TrustRecord::default() });
         if !remotes.push.iter().all(|url| record.remotes.push.contains(url)) {
             say("this project's push remote is new, and the agent can't push to it. To let it: yolo trust");
@@ -141,7 +145,8 @@ pub fn current_remotes(project: &Project) -> Remotes {
         return Remotes::default();
     }
     let clean = |urls: Vec<String>| urls.iter().filter_map(|url| git::without_credentials(url)).collect();
-    Remotes { push: clean(git::push_urls(&project.workspace)), fetch: clean(git::fetch_urls(&project.workspace)) }
+    let (fetch, push) = git::fetch_and_push_urls(&project.workspace);
+    Remotes { push: clean(push), fetch: clean(fetch) }
 }
 
 /// Records that the user trusts `file` and `remotes`, which they have been shown.

@@ -2,6 +2,7 @@
 
 use super::{files, program::ask, real_path};
 use std::{
+    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
     process::Command,
@@ -161,26 +162,19 @@ pub fn without_credentials(remote: &str) -> Option<String> {
     url.set_username("").and_then(|()| url.set_password(None)).ok().map(|()| url.into())
 }
 
-pub fn fetch_urls(work_tree: &Path) -> Vec<String> {
-    pairs(command(work_tree).args(["config", "-z", "--get-regexp", r"^remote\..*\.url$"]))
+/// The URLs of all remotes, and those that a plain `git push` goes to.
+pub fn fetch_and_push_urls(work_tree: &Path) -> (Vec<String>, Vec<String>) {
+    let settings = pairs(command(work_tree).args(["config", "-z", "--get-regexp", r"^remote\."]));
+    let named = settings.iter().filter_map(|(key, value)| Some((key["remote.".len()..].rsplit_once('.')?, value)));
+    let fetch = named.clone().filter(|((_, key), _)| *key == "url").map(|(_, url)| url.clone()).collect();
+    let remotes: BTreeSet<_> = named.map(|((remote, _), _)| remote).collect();
+    let default = settings.iter().rfind(|(key, _)| key == "remote.pushdefault").map(|(_, remote)| &**remote);
+    let choices = default.into_iter().chain(["origin"]).chain(remotes.iter().copied());
+    let push = choices
         .into_iter()
-        .map(|(_, url)| url)
-        .collect()
-}
-
-/// The URLs that a plain `git push` goes to.
-pub fn push_urls(work_tree: &Path) -> Vec<String> {
-    let lines = |args: &[&str]| -> Vec<_> {
-        ask(command(work_tree).args(args)).unwrap_or_default().lines().map(str::to_owned).collect()
-    };
-    let remotes = lines(&["remote"]);
-    if remotes.is_empty() {
-        return remotes;
-    }
-    let named =
-        lines(&["config", "remote.pushDefault"]).into_iter().chain(["origin".to_owned()]).chain(remotes.clone());
-    let remote = named.into_iter().find(|name| remotes.contains(name)).unwrap_or_default();
-    lines(&["remote", "get-url", "--push", "--all", "--", &remote])
+        .find(|remote| remotes.contains(remote))
+        .and_then(|remote| ask(command(work_tree).args(["remote", "get-url", "--push", "--all", "--", remote])).ok());
+    (fetch, push.unwrap_or_default().lines().map(str::to_owned).collect())
 }
 
 #[cfg(test)]

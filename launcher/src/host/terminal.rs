@@ -3,6 +3,7 @@
 use anyhow::Result;
 use nix::{
     fcntl::{FcntlArg, OFlag, fcntl},
+    sys::stat::{FileStat, fstat, stat},
     sys::termios::{FlushArg, SetArg, Termios, tcflush, tcgetattr, tcsetattr},
     unistd::{getpgrp, tcgetpgrp},
 };
@@ -74,6 +75,11 @@ impl Drop for SavedInputModes {
             let _ = fcntl(stdin(), FcntlArg::F_SETFL(flags));
         }
     }
+}
+
+pub fn input_is_null() -> bool {
+    let identity = |stat: nix::Result<FileStat>| stat.ok().map(|found| (found.st_dev, found.st_ino));
+    identity(fstat(stdin())) == identity(stat("/dev/null"))
 }
 
 pub fn is_in_foreground() -> bool {

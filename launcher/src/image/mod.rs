@@ -1,10 +1,11 @@
-//! The builds that make a sandbox's image: yolo's own, and then perhaps the policy's additions on top of it.
+//! The builds that make a sandbox's image: yolo's own, and then perhaps the policy's Dockerfiles on top of it.
 
 use crate::{
     config::{Config, ImageSources},
     spec::Build,
 };
 use anyhow::{Result, ensure};
+use std::collections::BTreeSet;
 
 /// The source of `yolo-init`.
 const SOURCE: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/source.rs"));
@@ -17,14 +18,15 @@ const INIT_FROM_SOURCE: &str = include_str!("../../../images/init-from-source.Do
 /// The last one's tag is the sandbox's image.
 pub fn builds(config: &Config) -> Result<Vec<Build>> {
     let sources = ImageSources::read(&config.host)?;
-    let own = own_build(&sources)?;
+    let packages = config.layers.iter().flat_map(|layer| &layer.content.image.packages);
+    let own = own_build(&sources, &packages.map(String::as_str).collect())?;
     let Some(dockerfile) = additions(config)? else { return Ok(vec![own]) };
     let files = Build::text_files(&[("Dockerfile", &dockerfile)]);
     let on_top = Build::new(files, vec![("BASE_IMAGE", own.tag.clone())], &sources.pulled_at);
     Ok(vec![own, on_top])
 }
 
-pub fn own_build(sources: &ImageSources) -> Result<Build> {
+pub fn own_build(sources: &ImageSources, packages: &BTreeSet<&str>) -> Result<Build> {
     let first_part = if sources.init.is_some() { INIT_PREBUILT } else { INIT_FROM_SOURCE };
     let mut files = Build::text_files(&[
         ("Dockerfile", &[first_part, include_str!("../../../images/Dockerfile")].concat()),
@@ -36,6 +38,7 @@ pub fn own_build(sources: &ImageSources) -> Result<Build> {
     ]);
     files.extend(Build::text_files(ROOTFS));
     let mut arguments = vec![("BASE_IMAGE", sources.base.clone()), ("PULLED_AT", sources.pulled_at.clone())];
+    arguments.push(("PACKAGES", Vec::from_iter(packages.iter().copied()).join(" ")));
     if let Some((_, digest)) = &sources.init {
         // The program itself is read only for a build. This stands in for it in the tag.
         files.push(("yolo-init.sha256".to_owned(), digest.to_string().into()));
@@ -50,17 +53,9 @@ pub fn own_build(sources: &ImageSources) -> Result<Build> {
     })
 }
 
-/// The Dockerfile for the policy's `[image]` tables, if they add anything.
+/// Each `[image] dockerfile` of the policy, as one.
 fn additions(config: &Config) -> Result<Option<String>> {
-    let packages: Vec<_> = config.layers.iter().flat_map(|layer| layer.content.image.packages.clone()).collect();
     let mut steps = Vec::new();
-    if !packages.is_empty() {
-        steps.push(format!(
-            "RUN echo 'yolo-phase: installing the [image] packages' && apt-get update && DEBIAN_FRONTEND=noninteractive \
-             apt-get install -y --no-install-recommends {} && rm -rf /var/lib/apt/lists/*",
-            packages.join(" ")
-        ));
-    }
     for text in config.dockerfiles.iter().map(|text| text.trim_start_matches('\u{feff}')) {
         let has_base = text.lines().any(|line| line.starts_with("FROM "));
         ensure!(!has_base, "an [image] dockerfile is built on top of yolo's image, so it has no FROM line");
@@ -79,7 +74,7 @@ mod tests {
 
     #[test]
     fn dockerfile_of_a_mac_is_within_the_limit_of_apples_builder() {
-        let build = own_build(&ImageSources::default()).unwrap();
+        let build = own_build(&ImageSources::default(), &BTreeSet::new()).unwrap();
         let (_, dockerfile) = build.files.iter().find(|(name, _)| name == "Dockerfile").unwrap();
         assert!(dockerfile.len() < 16384, "it has {} bytes", dockerfile.len());
     }

@@ -3,7 +3,7 @@
 use super::{
     host_disk::OldVolumes,
     interface::{Disks, Runtime},
-    known_docker::{KnownDocker, Machine},
+    known_engine::{KnownEngine, Machine, Place},
     startup_files::mounts_with_files,
 };
 use crate::{
@@ -30,7 +30,7 @@ pub struct Engine {
     /// It is known once the engine has been checked.
     machine: OnceLock<Machine>,
     host: Option<Host>,
-    known: OnceLock<KnownDocker>,
+    known: OnceLock<KnownEngine>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -95,13 +95,14 @@ impl Machine {
 }
 
 impl Engine {
-    /// With a `host`, what its daemon says of itself is remembered there.
+    /// With a `host`, what the engine says of itself is remembered there.
     pub fn docker(host: Option<&Host>) -> Self {
         Self { host: host.cloned(), ..Self::of(Flavour::Docker) }
     }
 
-    pub fn podman() -> Self {
-        Self::of(if getuid().is_root() { Flavour::Podman } else { Flavour::RootlessPodman })
+    pub fn podman(host: Option<&Host>) -> Self {
+        let flavour = if getuid().is_root() { Flavour::Podman } else { Flavour::RootlessPodman };
+        Self { host: host.cloned(), ..Self::of(flavour) }
     }
 
     fn of(flavour: Flavour) -> Self {
@@ -118,6 +119,17 @@ impl Engine {
 
     fn machine(&self) -> Machine {
         self.machine.get().copied().unwrap_or_default()
+    }
+
+    /// There is none for an engine on another machine, nor for Podman in a VM.
+    fn place(&self) -> Option<Place> {
+        if self.flavour == Flavour::Docker {
+            let endpoint = self.ask(&["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]).ok()?;
+            return Some(Place::DockersSocket(endpoint.trim().strip_prefix("unix://")?.into()));
+        }
+        let format = "{{.Host.ServiceIsRemote}} {{.Store.GraphRoot}}/{{.Store.GraphDriverName}}-images/images.json";
+        let info = self.machine().is_host.then(|| self.ask(&["info", "--format", format]))?.ok()?;
+        Some(Place::PodmansListOfImages(info.trim().strip_prefix("false ")?.into()))
     }
 
     /// By default a sandbox has three quarters of the engine's memory, and no swap. As on Linux itself, `/dev/shm` may
@@ -161,7 +173,7 @@ impl Runtime for Engine {
     }
 
     fn check(&self) -> Result<()> {
-        let machine = match self.host.as_ref().and_then(KnownDocker::recall) {
+        let machine = match self.host.as_ref().and_then(|host| KnownEngine::recall(host, self.name())) {
             Some(known) => self.known.get_or_init(|| known).machine,
             None if self.flavour == Flavour::Docker => Machine::of_docker(self)?,
             None => Machine::of_podman(self)?,
@@ -191,9 +203,9 @@ impl Runtime for Engine {
 
     fn prepare_image(&self, _tag: &str) -> Result<()> {
         if let (Some(host), None, Some(machine)) = (&self.host, self.known.get(), self.machine.get())
-            && let Ok(endpoint) = self.ask(&["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"])
+            && let Some(place) = self.place()
         {
-            KnownDocker::remember(host, *machine, &endpoint);
+            KnownEngine::remember(host, self.name(), *machine, place);
         }
         Ok(())
     }

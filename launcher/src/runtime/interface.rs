@@ -1,8 +1,7 @@
 //! What every runtime does, and a sandbox that one has started.
 
-use super::startup_files;
 use crate::{
-    host::{Host, program},
+    host::program,
     spec::{Abilities, Input, Part, Spec},
     state::branches::{BranchDirectory, BranchRecord},
 };
@@ -35,10 +34,6 @@ pub trait Runtime: Send + Sync {
 
     /// The client that runs the sandbox and ends with it. Making it has no effect, so it also serves for a dry run.
     fn client(&self, spec: &Spec) -> Result<Command>;
-    /// Gets the start-up files to where `client` or `start_detached` expects them.
-    fn deliver_files(&self, host: &Host, spec: &Spec) -> Result<()> {
-        startup_files::write(host, spec)
-    }
     /// Starts a sandbox that outlasts the launcher, and returns once it has booted. By default that is `client`, left
     /// to itself; a runtime with no local client replaces this.
     fn start_detached(&self, spec: &Spec) -> Result<()> {

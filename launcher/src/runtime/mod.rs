@@ -5,10 +5,10 @@ pub mod build;
 mod engine;
 mod host_disk;
 mod interface;
-mod known_docker;
+mod known_engine;
 mod kubernetes;
 mod progress;
-mod startup_files;
+pub mod startup_files;
 pub mod vm;
 
 use crate::{host::Host, state::branches::BranchDirectory};
@@ -24,7 +24,7 @@ type Open = fn(&Host) -> Arc<dyn Runtime>;
 
 const RUNTIMES: [(&str, Open); 5] = [
     ("docker", |host| Arc::new(Engine::docker(Some(host)))),
-    ("podman", |_| Arc::new(Engine::podman())),
+    ("podman", |host| Arc::new(Engine::podman(Some(host)))),
     ("apple", |_| Arc::new(Apple)),
     ("vm", |host| Arc::new(Vm::new(host))),
     ("kubernetes", |host| Arc::new(Kubernetes::new(host))),
@@ -83,5 +83,5 @@ pub fn guess_for_branch(host: &Host, branch: &BranchDirectory) -> Arc<dyn Runtim
     let running = find_running(host, &branch.name).map(|sandbox| sandbox.runtime);
     let with_its_disk =
         || all(host).find(|runtime| runtime.disks().exists(branch).unwrap_or(false) && runtime.check().is_ok());
-    running.or_else(with_its_disk).unwrap_or_else(|| choose(host, None).unwrap_or(Arc::new(Engine::podman())))
+    running.or_else(with_its_disk).unwrap_or_else(|| choose(host, None).unwrap_or(Arc::new(Engine::podman(None))))
 }

@@ -3,13 +3,14 @@
 
 use super::tether;
 use crate::{
-    host::{Host, files, program, say},
+    host::{Host, files, print, program, say},
     runtime::{self, Runtime},
     state::{
         places::Projects,
         runs::{RunDirectory, RunRecord},
     },
     workspace::{
+        checkpoint::saves,
         guard::{self, Anchors},
         life,
     },
@@ -19,7 +20,7 @@ use nix::{sys::signal::kill, unistd::Pid};
 use serde::{Deserialize, Serialize};
 use std::{
     env,
-    io::{self, Write},
+    io::{self, Read, Write},
     os::unix::process::CommandExt,
     panic,
     process::{Child, Stdio},
@@ -60,7 +61,7 @@ impl Janitor {
     pub fn start(run: &RunDirectory) -> Result<Self> {
         tether::make_pipe_for_end(run)?;
         let mut command = program::detached_yolo(&env::current_exe()?, &[COMMAND, &run.name]);
-        command.arg0("janitor").stdin(Stdio::piped()).stderr(Stdio::piped());
+        command.arg0("janitor").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Ok(Self(command.spawn().context("can't start the janitor")?))
     }
 
@@ -81,6 +82,9 @@ impl Janitor {
     pub fn finish(mut self, host: &Host, run: &RunDirectory, record: &RunRecord) -> Result<()> {
         // If this fails, its status says why.
         let _ = self.send(&Order::ClientEnded);
+        if self.0.stdout.take().is_some_and(|mut output| output.read_exact(&mut [0]).is_ok()) {
+            return Ok(());
+        }
         let output = self.0.wait_with_output()?;
         if output.status.code().is_none() {
             clean_up(host, run, Some(&*runtime::open(host, &record.runtime)?), None)?;
@@ -137,7 +141,9 @@ pub fn run(host: &Host, name: &str) -> Result<()> {
         Some(Err(error)) => return Err(error),
         Some(Ok(false)) | None => clean_up(host, &run, Some(&*runtime), Some(&anchors))?,
     }
-    failure.map_or(Ok(()), Err)
+    failure.map_or(Ok(()), Err)?;
+    // The kernel takes a while to end a process that has watches, so the launcher waits for this line instead.
+    print("\n")
 }
 
 fn follow_orders(host: &Host, name: &str, record: &RunRecord, anchors: &Arc<Anchors>, endings: &Sender<Ending>) {
@@ -146,12 +152,17 @@ fn follow_orders(host: &Host, name: &str, record: &RunRecord, anchors: &Arc<Anch
         match order {
             Order::StartWatching => {
                 let (its_host, state) = (host.clone(), Projects::new(&host.state).path(&record.project));
-                // What fails here is tried again in the next session.
-                thread::spawn(move || life::tidy(&its_host, &state));
+                let (its_name, (written, writes)) = (name.to_owned(), mpsc::sync_channel(1));
+                thread::spawn(move || {
+                    // What fails here is tried again in the next session.
+                    let _ = life::tidy(&its_host, &state);
+                    saves::keep(&its_host, &state, &its_name, writes);
+                });
                 let (host, name, anchors, endings) = (host.clone(), name.to_owned(), anchors.clone(), endings.clone());
                 thread::spawn(move || {
-                    let cause =
-                        panic::catch_unwind(|| guard::watch::run(&host, &name, &anchors)).ok().and_then(Result::err);
+                    let cause = panic::catch_unwind(|| guard::watch::run(&host, &name, &anchors, &written))
+                        .ok()
+                        .and_then(Result::err);
                     endings.send(Ending::WatchFailed(cause.unwrap_or(anyhow!("the watch failed"))))
                 });
             }

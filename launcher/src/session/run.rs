@@ -15,7 +15,8 @@ use crate::{
         settings::Places,
     },
     config::Config,
-    host::{files, print, program, real_path, say},
+    host::{files, print, program, real_path, say, terminal},
+    runtime::startup_files,
     sandbox::{self, Basis, Particulars, credentials::Supply, install, ports, tokens},
     spec::{Input, Life, Mount, Part},
     state::{
@@ -107,7 +108,7 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
     let tools_part = || tools::part(config, &declared, &host.home, &project.workspace);
     let particulars = |planned: Option<&Planned>| {
         let life = life(config, work, &planned.map(Planned::explanation).unwrap_or_default());
-        Particulars { name: &run.name, host_directory: &run.path, home: &host.home, life, account }
+        Particulars { name: &run.name, host_directory: &home.directory, home: &host.home, life, account }
     };
     if config.dry_run {
         parts.push(tools_part());
@@ -156,7 +157,7 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
 
     // Start it. The watch comes before the agent.
     shares::make_mount_points(&home.directory, &spec.mounts)?;
-    basis.runtime.deliver_files(host, &spec)?;
+    startup_files::write(host, &spec)?;
     sandbox::announce(host, &spec)?;
     if has_workspace {
         ports::record(config, &spec)?;
@@ -239,6 +240,8 @@ fn life(config: &Config, work: &Work, about_workspace: &str) -> Life {
         (true, true, _) => Input::Terminal,
         // Claude Code would take the relayed keyboard for a pipe, and wait for its end.
         (true, false, Work::Claude(_)) => Input::Closed,
+        // An engine takes a while to connect an input, so it gets none that is sure to be empty.
+        _ if terminal::input_is_null() => Input::Closed,
         _ => Input::Stream,
     };
     let directory = if matches!(work, Work::Question(_)) { "/".into() } else { config.project.directory.clone() };

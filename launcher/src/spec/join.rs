@@ -234,7 +234,7 @@ mod tests {
     #[test]
     fn checks_run_first_and_setup_last_whichever_part_has_them() {
         let setup = Step::Setup { script: "x".into(), directory: "/".into() };
-        let (remove, check) = (Step::Remove("/a".into()), Step::CheckInode { path: "/a".into(), inode: 1 });
+        let (remove, check) = (Step::RemoveOwn("/a".into()), Step::CheckInode { path: "/a".into(), inode: 1 });
         let parts = [&setup, &remove, &check].map(|step| Part { steps: vec![step.clone()], ..Part::default() });
         assert_eq!(
             file::<Vec<Step>>(&joined(engine(), 1000, parts.into()).unwrap(), Spec::STEPS),

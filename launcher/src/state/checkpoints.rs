@@ -29,6 +29,8 @@ pub struct Checkpoint {
     pub after: Option<Hash>,
     /// How many paths the session changed.
     pub changes: usize,
+    /// The object that lists the last files which were saved while it ran. Version 1 has none.
+    pub saves: Option<Hash>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -45,7 +47,7 @@ pub enum Cause {
 }
 
 impl Stored for Checkpoint {
-    const VERSION: u64 = 1;
+    const VERSION: u64 = 2;
 }
 
 impl Checkpoint {
@@ -125,7 +127,8 @@ impl Checkpoints {
 
     pub fn add(&self, cause: Cause, before: Hash) -> Result<Checkpoint> {
         let id = self.ids().last().map_or(1, |last| last + 1);
-        let checkpoint = Checkpoint { id, time: Timestamp::now().as_second(), cause, before, after: None, changes: 0 };
+        let checkpoint =
+            Checkpoint { id, time: Timestamp::now().as_second(), cause, before, after: None, changes: 0, saves: None };
         self.save(&checkpoint).map(|()| checkpoint)
     }
 

@@ -15,6 +15,7 @@ pub mod ports;
 pub mod project;
 pub mod pulls;
 pub mod runs;
+pub mod saves;
 pub mod store;
 pub mod tools;
 pub mod trust;

@@ -42,7 +42,7 @@ pub struct Objects {
 }
 
 impl Objects {
-    fn path(&self, hash: Hash) -> PathBuf {
+    pub fn path(&self, hash: Hash) -> PathBuf {
         let name = hash.to_string();
         self.directory.join(&name[..2]).join(&name[2..])
     }

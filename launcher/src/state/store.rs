@@ -38,9 +38,18 @@ pub fn load<T: Stored>(path: &Path) -> Result<Option<T>> {
 pub struct NewerVersion(String);
 
 pub fn save<T: Stored>(path: &Path, record: &T) -> Result<()> {
+    write(path, &with_version(record)?)
+}
+
+/// Like `save`, but it does not wait for the disk. It is for a cache.
+pub fn save_quickly<T: Stored>(path: &Path, record: &T) -> Result<()> {
+    write_quickly(path, &with_version(record)?)
+}
+
+fn with_version<T: Stored>(record: &T) -> Result<Vec<u8>> {
     let mut json = serde_json::to_value(record)?;
     json["version"] = T::VERSION.into();
-    write(path, json.to_string().as_bytes())
+    Ok(json.to_string().into())
 }
 
 /// Returns `None` if there is no such file. An empty file is an error, since yolo never writes one.

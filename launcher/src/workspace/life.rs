@@ -5,6 +5,7 @@ use super::{
     covers::{
         Cover, Treatment,
         choose::{self, Chosen, Rules},
+        links::Links,
         make,
     },
     guard::{self, Anchors, Left, Scope, Surveyed},
@@ -45,6 +46,7 @@ impl Walked {
     /// `history` is the directory of Claude Code's that the sandbox shares, if any.
     pub fn new(config: &Config, history: Option<PathBuf>) -> Result<Self> {
         let (rules, scope) = (Rules::new(&config.project.workspace, &config.layers)?, shares::scope(config, history));
+        let links = Links::load(&config.project.state)?;
         let newest = || {
             let checkpoints =
                 (!config.dry_run).then(|| Checkpoints::lock(&config.host, &config.project.state))?.ok()?;
@@ -53,7 +55,7 @@ impl Walked {
         let (chosen, newest) = thread::scope(|threads| {
             let newest = threads.spawn(newest);
             (
-                choose::choose(&rules, &scope.outer_roots(), scope.history.as_deref()),
+                choose::choose(&rules, &scope.outer_roots(), scope.history.as_deref(), &links),
                 newest.join().expect("it does not panic"),
             )
         });
@@ -82,9 +84,9 @@ impl Walked {
 
     /// Decides on the covers of a sandbox that is made of `parts`, and has its home in `home`.
     pub fn plan(self, config: &Config, parts: &[Part], home: &Path) -> Result<Planned> {
-        let Self { rules, mut scope, chosen: Chosen { snapshot, mut treatments }, reused, .. } = self;
+        let Self { rules, mut scope, chosen: Chosen { snapshot, mut treatments, links }, reused, .. } = self;
         shares::guard_host_files(&mut scope, parts);
-        let guarded = Surveyed::new(scope, &snapshot, !config.dry_run);
+        let guarded = Surveyed::new(scope, &snapshot);
         for (path, treatment) in guarded.covers(&snapshot) {
             let is_covered =
                 path.ancestors().any(|above| treatments.get(above).is_some_and(|outer| *outer != Treatment::Guarded));
@@ -93,7 +95,7 @@ impl Walked {
             }
         }
         let covers = make::describe(&treatments, &config.project.workspace, home)?;
-        Ok(Planned { rules, guarded, snapshot, reused, covers, home: home.to_owned() })
+        Ok(Planned { rules, guarded, snapshot, reused, covers, links, home: home.to_owned() })
     }
 }
 
@@ -103,6 +105,7 @@ pub struct Planned {
     snapshot: Snapshot,
     reused: Option<Hash>,
     covers: Vec<Cover>,
+    links: Links,
     home: PathBuf,
 }
 
@@ -125,6 +128,7 @@ impl Planned {
         abilities: Abilities,
     ) -> Result<(Vec<Part>, Unrecorded)> {
         let (host, roots) = (&config.host, self.snapshot.roots.clone());
+        self.links.save(&config.project.state)?;
         parts.push(make::sources(&self.covers, &roots, &self.rules, config, &self.home)?);
 
         let checkpoints = Checkpoints::lock(host, &config.project.state)?;

@@ -2,7 +2,7 @@
 //! `life` puts the other modules together.
 
 pub mod checkpoint;
-mod covers;
+pub mod covers;
 pub mod guard;
 pub mod life;
 pub mod outside;

@@ -50,7 +50,7 @@ impl Kubernetes {
 
     fn builder(&self) -> &Arc<Engine> {
         let docker = || Some(Engine::docker(None)).filter(|docker| docker.check().is_ok());
-        self.builder.get_or_init(|| Arc::new(docker().unwrap_or_else(Engine::podman)))
+        self.builder.get_or_init(|| Arc::new(docker().unwrap_or_else(|| Engine::podman(None))))
     }
 
     fn settings(&self) -> Result<Settings> {

@@ -42,7 +42,7 @@ impl Vm {
     /// It is needed only to build.
     fn builder(&self) -> &Engine {
         let docker = || Some(Engine::docker(None)).filter(|docker| docker.check().is_ok());
-        self.builder.get_or_init(|| docker().unwrap_or_else(Engine::podman))
+        self.builder.get_or_init(|| docker().unwrap_or_else(|| Engine::podman(None)))
     }
 
     fn guest(&self, name: &str) -> Guest {

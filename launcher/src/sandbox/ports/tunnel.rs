@@ -17,6 +17,7 @@ use std::{
     time::Duration,
 };
 use tokio::{
+    io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream, unix::pipe},
     sync::{Semaphore, watch},
     task::JoinHandle,
@@ -53,16 +54,15 @@ impl Tunnel {
         let (from, to) = relay.stdout.take().zip(relay.stdin.take()).context("the pipes were asked for")?;
         let pipes =
             tokio::io::join(pipe::Receiver::from_owned_fd(from.into())?, pipe::Sender::from_owned_fd(to.into())?);
-        let Ok(tunnel) = Self::greet(pipes).await else {
-            return Err(anyhow!("can't carry the ports of {}: {}", sandbox.name, failure_of(relay)));
-        };
-        if let Some(granted) = granted {
-            tokio::spawn(accept_from_sandbox(tunnel.requests.clone(), granted));
-        }
-        Ok(tunnel)
+        let tunnel = Self::over(pipes, granted).await;
+        tunnel.map_err(|_| anyhow!("can't carry the ports of {}: {}", sandbox.name, failure_of(relay)))
     }
 
-    async fn greet(pipes: impl tokio::io::AsyncRead + tokio::io::AsyncWrite + Send + Unpin + 'static) -> Result<Self> {
+    /// The same, over the streams of a relay that has been started.
+    pub async fn over(
+        pipes: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        granted: Option<Granted>,
+    ) -> Result<Self> {
         let (requests, mut connection) = h2::client::Builder::new()
             .initial_window_size(tunnel::STREAM_WINDOW)
             .initial_connection_window_size(tunnel::CONNECTION_WINDOW)
@@ -76,6 +76,9 @@ impl Tunnel {
         let mut pings = connection.ping_pong().context("no one else has asked for it")?;
         let connection = tokio::spawn(connection);
         pings.ping(h2::Ping::opaque()).await?;
+        if let Some(granted) = granted {
+            tokio::spawn(accept_from_sandbox(requests.clone(), granted));
+        }
         Ok(Self { requests, connection, room: Arc::new(Semaphore::new(tunnel::MAX_CONNECTIONS)) })
     }
 
@@ -177,7 +180,7 @@ mod tests {
                     sender.send(offer).unwrap();
                 }
             });
-            tokio::spawn(accept_from_sandbox(Tunnel::greet(near).await.unwrap().requests, granted));
+            Tunnel::over(near, Some(granted)).await.unwrap();
             Self(offers)
         }
 

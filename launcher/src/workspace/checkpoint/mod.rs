@@ -4,6 +4,7 @@ pub mod contents;
 pub mod diff;
 pub mod git_view;
 pub mod retention;
+pub mod saves;
 pub mod session;
 pub mod summary;
 #[cfg(test)]

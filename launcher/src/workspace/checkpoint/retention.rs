@@ -4,6 +4,7 @@ use crate::{
     state::{
         checkpoints::{Cause, Checkpoint, Checkpoints},
         objects::Hash,
+        saves,
     },
     workspace::tree::{Entry, Snapshot},
 };
@@ -53,6 +54,8 @@ pub(super) fn count_within(checkpoints: &Checkpoints, whole: &[Checkpoint], budg
             let snapshot = load_unless_lost(checkpoints, hash)?;
             sizes.extend(snapshot.iter().filter_map(|(_, entry)| Some((entry.content()?, entry.size()))));
         }
+        let saved = saves::rounds(&checkpoints.objects, checkpoint).into_iter().flat_map(|(_, round)| round.files);
+        sizes.extend(saved.map(|file| (file.content, file.size)));
         let total: u64 = sizes.values().sum();
         if total > *limit.get_or_insert(total + budget) {
             return Ok(count);
@@ -76,7 +79,7 @@ pub fn drop_old(checkpoints: &Checkpoints, keep: Keep) -> Result<()> {
         match remnant(checkpoints, &checkpoint, &next)?.filter(|_| until > now) {
             Some(files) => {
                 let (cause, before) = (Cause::Remnant { until }, files.save(&checkpoints.objects)?);
-                checkpoints.save(&Checkpoint { cause, before, after: None, ..checkpoint })?;
+                checkpoints.save(&Checkpoint { cause, before, after: None, saves: None, ..checkpoint })?;
             }
             None => checkpoints.remove(&checkpoint)?,
         }
@@ -126,6 +129,10 @@ pub fn remove_unused_objects(checkpoints: &Checkpoints) -> Result<()> {
     let mut in_use: HashSet<_> = snapshots_in_use(checkpoints)?.into_iter().collect();
     for hash in in_use.clone() {
         in_use.extend(load_unless_lost(checkpoints, hash)?.iter().filter_map(|(_, entry)| entry.content()));
+    }
+    for (hash, round) in checkpoints.all().iter().flat_map(|checkpoint| saves::rounds(&checkpoints.objects, checkpoint))
+    {
+        in_use.extend(round.files.iter().map(|file| file.content).chain([hash]));
     }
     Ok(checkpoints.objects.keep_only(in_use.into_iter())?)
 }

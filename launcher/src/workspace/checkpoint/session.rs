@@ -47,11 +47,12 @@ pub fn look_again(earlier: &Snapshot, left_out: &[Identity], locked: Locked) -> 
 /// Completes `now` so far that it can be compared with `before`.
 pub fn read_what_changed(checkpoints: &Checkpoints, before: &Snapshot, now: &mut Snapshot) {
     contents::reuse(now, before);
-    let is_known = |path: &Path| {
-        let nearest = path.ancestors().find_map(|above| before.get(above));
-        !matches!(nearest, Some(Entry::LeftOut(_)))
-    };
-    contents::store_what_is_cheap(now, &checkpoints.objects, is_known);
+    contents::store_what_is_cheap(now, &checkpoints.objects, |path| is_known(before, path));
+}
+
+/// Whether `path` is outside all that `snapshot` has left out.
+pub fn is_known(snapshot: &Snapshot, path: &Path) -> bool {
+    !matches!(path.ancestors().find_map(|above| snapshot.get(above)), Some(Entry::LeftOut(_)))
 }
 
 /// Records `after` as the end of the sandbox's session.
@@ -60,7 +61,10 @@ pub fn finish(checkpoints: &Checkpoints, sandbox: &str, mut after: Snapshot) -> 
     let before = Snapshot::load(&checkpoints.objects, checkpoint.before)?.moved_to(&after.workspace);
     read_what_changed(checkpoints, &before, &mut after);
     let changes = changes::between(&before, &after, &checkpoints.objects).len();
-    if changes == 0 && matches!(checkpoint.cause, Cause::Session { is_incognito: true, .. }) {
+    if changes == 0
+        && checkpoint.saves.is_none()
+        && matches!(checkpoint.cause, Cause::Session { is_incognito: true, .. })
+    {
         checkpoints.remove(&checkpoint)?;
         return retention::remove_unused_objects(checkpoints);
     }

@@ -2,6 +2,7 @@
 
 use super::{
     cover::{Private, Treatment},
+    links::Links,
     mask::{self, Masker},
 };
 use crate::{
@@ -156,10 +157,11 @@ fn is_removed_by_yarn(workspace: &Path, node_modules: &Path) -> bool {
 pub struct Chosen {
     pub snapshot: Snapshot,
     pub treatments: BTreeMap<PathBuf, Treatment>,
+    pub links: Links,
 }
 
 /// Lists `roots`, of which none is inside another.
-pub fn choose(rules: &Rules, roots: &[PathBuf], history: Option<&Path>) -> Result<Chosen> {
+pub fn choose(rules: &Rules, roots: &[PathBuf], history: Option<&Path>, earlier_links: &Links) -> Result<Chosen> {
     let treatments = Mutex::new(BTreeMap::new());
     let leave_out = |path: &Path, is_directory, _| {
         let treatment =
@@ -195,16 +197,13 @@ pub fn choose(rules: &Rules, roots: &[PathBuf], history: Option<&Path>) -> Resul
 
     let room = MOST_PRIVATE.saturating_sub(private.len());
     treatments.extend(still_to_be_made(rules, &snapshot).into_iter().take(room));
-    treatments.extend(files_with_secrets(rules, &snapshot));
-    let links = snapshot
-        .iter()
-        .filter(|(path, entry)| matches!(entry, Entry::Link { .. }) && rules.is_hidden(path, path.is_dir()));
-    let targets = links.filter_map(|(path, _)| path.canonicalize().ok());
-    treatments.extend(
-        targets
-            .filter(|path| snapshot.get(path).is_some() && !roots.contains(path))
-            .map(|path| (path, Treatment::Hidden)),
-    );
+    let links = earlier_links.updated(&snapshot, |path, is_directory| rules.is_hidden(path, is_directory));
+    treatments.extend(files_with_secrets(rules, &snapshot, &links));
+    for (link, target) in links.iter(&rules.workspace) {
+        if rules.is_hidden(&link, target.is_dir()) && !roots.contains(&target) {
+            treatments.insert(target, Treatment::Hidden);
+        }
+    }
     let unreadable = || snapshot.iter().filter(|(_, entry)| matches!(entry, Entry::Unreadable(_)));
     if let Some((path, _)) = unreadable().find(|(path, _)| path.symlink_metadata().is_err()) {
         bail!("can't look into {:.200}..., whose path is too long. Move or remove it", path.display().to_string());
@@ -230,7 +229,7 @@ pub fn choose(rules: &Rules, roots: &[PathBuf], history: Option<&Path>) -> Resul
         .map(|(path, _)| path.clone())
         .collect();
     treatments.retain(|path, _| !hidden.iter().any(|outer| path.starts_with(outer) && path != outer));
-    Ok(Chosen { snapshot, treatments })
+    Ok(Chosen { snapshot, treatments, links })
 }
 
 /// Those of `paths` that git has a file at or below.
@@ -297,17 +296,15 @@ fn wants_own_environment(roots: &[PathBuf], poetry_settings: &Path) -> bool {
     text.is_some_and(|text| text.replace(' ', "").contains("in-project=true"))
 }
 
-fn files_with_secrets(rules: &Rules, snapshot: &Snapshot) -> Vec<(PathBuf, Treatment)> {
-    let named = snapshot.iter().filter(|(path, _)| mask::may_apply_to(path) && !snapshot.is_history(path));
+fn files_with_secrets(rules: &Rules, snapshot: &Snapshot, links: &Links) -> Vec<(PathBuf, Treatment)> {
     // A shared directory does not count here, since an agent can move any other into it.
-    let named = named.filter(|(path, _)| !rules.is_listed_as_shared(path));
-    let real = |(path, entry): (&Path, &Entry)| match entry {
-        Entry::Link { .. } => path.canonicalize().ok(),
-        _ => Some(path.to_owned()),
-    };
+    let is_named =
+        |path: &Path| mask::may_apply_to(path) && !snapshot.is_history(path) && !rules.is_listed_as_shared(path);
+    let named = snapshot.iter().filter(|(path, _)| is_named(path)).map(|(path, _)| path.to_owned());
+    let linked = links.iter(&rules.workspace).filter(|(link, _)| is_named(link)).map(|(_, target)| target);
     let is_small_file =
         |path: &PathBuf| matches!(snapshot.get(path), Some(Entry::File { size, .. }) if *size <= mask::MAX_BYTES);
-    let candidates: Vec<_> = named.filter_map(real).filter(is_small_file).collect();
+    let candidates: Vec<_> = named.chain(linked).filter(is_small_file).collect();
     let treatment = |path: &Path| {
         let Ok(text) = open::read(&snapshot.roots, path) else { return Some(Treatment::Hidden) };
         (rules.masker.mask(&text).is_some() && !is_in_git(path, &text)).then_some(Treatment::Masked)

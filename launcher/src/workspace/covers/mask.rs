@@ -85,33 +85,45 @@ impl Masker {
         let scanner = Scanner::new(self.patterns.clone(), [], HashSet::new());
         let mut secrets: Vec<_> =
             scanner.locate(text).into_iter().filter_map(|(kind, found)| extent(text, kind, found)).collect();
-        for Assignment { name, value, .. } in assignments(text).filter(|assignment| !assignment.value.is_empty()) {
-            let is_credential = self.credentials.iter().any(|credential| credential.as_str().as_bytes() == name);
-            let is_found = secrets.iter().any(|secret| secret.start < value.end && value.start < secret.end);
+        let assignments: Vec<_> = assignments(text).collect();
+        let mut is_in_secret = vec![false; text.len()];
+        for secret in merged(&mut secrets) {
+            is_in_secret[secret].fill(true);
+        }
+        for Assignment { name, value, .. } in assignments.iter().filter(|assignment| !assignment.value.is_empty()) {
+            let is_credential = self.credentials.iter().any(|credential| credential.as_str().as_bytes() == *name);
             // A key is often there in base64.
             let has_encoded_token = || {
                 scanner.scan(&text[value.clone()], &[Kind::Assignment]).is_err_and(|found| !found.matches.is_empty())
             };
-            if is_credential || (!is_found && has_encoded_token()) {
-                secrets.push(value);
+            if is_credential || (!is_in_secret[value.clone()].contains(&true) && has_encoded_token()) {
+                secrets.push(value.clone());
             }
         }
-        secrets.sort_by_key(|secret| secret.start);
 
         let (mut masked, mut done) = (Vec::new(), 0);
-        for secret in &secrets {
-            if secret.start >= done {
-                let assigned = assignments(text).find(|assignment| assignment.line.contains(&secret.start));
-                masked.extend(
-                    [&text[done..secret.start], b"yolo-placeholder-for-", assigned.map_or(b"a-secret", |it| it.name)]
-                        .concat(),
-                );
-            }
-            done = done.max(secret.end);
+        for secret in merged(&mut secrets) {
+            let next = assignments.get(assignments.partition_point(|assignment| assignment.line.end <= secret.start));
+            let name = next.filter(|next| next.line.contains(&secret.start)).map_or(&b"a-secret"[..], |own| own.name);
+            masked.extend([&text[done..secret.start], b"yolo-placeholder-for-", name].concat());
+            done = secret.end;
         }
         masked.extend(&text[done..]);
         (!secrets.is_empty() && masked != text).then_some(masked)
     }
+}
+
+/// The ranges in order, with those that overlap made into one.
+fn merged(ranges: &mut [Range<usize>]) -> Vec<Range<usize>> {
+    ranges.sort_by_key(|range| range.start);
+    let mut merged = Vec::<Range<usize>>::new();
+    for range in ranges {
+        match merged.last_mut() {
+            Some(last) if range.start < last.end => last.end = last.end.max(range.end),
+            _ => merged.push(range.clone()),
+        }
+    }
+    merged
 }
 
 /// The last value that `text` gives to `name`.
@@ -215,6 +227,13 @@ mod tests {
         let text = "OWN=old\nOWN=\"two words\"\n# OWN=older\n";
         assert_eq!(mask(text).unwrap().matches("yolo-placeholder-for-OWN").count(), 3);
         assert_eq!(value_of(text.as_bytes(), "OWN").unwrap(), "two words");
+    }
+
+    #[test]
+    fn each_of_many_secrets_gets_its_own_name() {
+        let lines =
+            |value: &dyn Fn(usize) -> String| (0..5000).map(|n| format!("A{n}={}\n", value(n))).collect::<String>();
+        assert_eq!(mask(&lines(&|_| TOKEN.to_owned())), Some(lines(&|n| format!("yolo-placeholder-for-A{n}"))));
     }
 
     #[test]

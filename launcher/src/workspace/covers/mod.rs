@@ -3,6 +3,7 @@
 
 pub mod choose;
 mod cover;
+pub mod links;
 pub mod make;
 pub mod mask;
 mod private;

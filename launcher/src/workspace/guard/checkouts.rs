@@ -14,63 +14,118 @@ use crate::{
 };
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
-/// How far back, beyond the tip of each ref.
+/// How far back, beyond the tip of each ref. What is only behind a tag does not count.
 const COMMITS: &str = "--max-count=300";
+/// The id of the tree with nothing in it, under SHA-1 and under SHA-256.
+const EMPTY_TREES: [&str; 2] =
+    ["4b825dc642cb6eb9a060e54bf8d69288fbee4904", "6ef19b41225c5369f1c104d45d8d85efa9b057b53b14b4b9b939dd74decc5321"];
 
 /// Each guarded path with each blob that it has in a recent commit.
 pub type Versions = BTreeSet<(String, String)>;
 
+/// Reads every commit that counts. This is what a session's end must do, since an agent can change what an id leads to.
 pub fn versions(scope: &Scope) -> Result<Versions> {
-    let ask =
-        |args: &[&str], input: &str| program::ask_with(git::command(&scope.workspace).args(args), input.as_bytes());
-    // The agent may have made the repository.
-    if scope.git.is_none() && scope.workspace.join(".git").symlink_metadata().is_err() {
-        return Ok(Versions::new());
+    Ok(Known::default().updated(scope)?.versions())
+}
+
+/// What git has said of a repository. A large one has thousands of tags, which take a while to read and seldom change.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Known {
+    tracked: BTreeSet<String>,
+    fingerprint: Option<String>,
+    tags: BTreeSet<String>,
+    in_tags: Versions,
+    in_other_refs: Versions,
+    #[serde(skip)]
+    has_changed: bool,
+}
+
+impl Stored for Known {
+    const VERSION: u64 = 2;
+}
+
+impl Known {
+    pub fn load(scope: &Scope) -> Self {
+        let known = store::load::<Self>(&Self::file(scope)).ok().flatten();
+        known.filter(|known| known.tracked == scope.tracked).unwrap_or_default()
     }
-    let list = |limit| ask(&["rev-list", limit, "--all", "--format=%T"], "");
-    let commits = list("--no-walk")? + &list(COMMITS)?;
+
+    /// Call it only once the ledger has noted which of these versions a running sandbox may have added.
+    pub fn save(&self, scope: &Scope) {
+        if self.has_changed {
+            // It is only a cache.
+            let _ = store::save_quickly(&Self::file(scope), self);
+        }
+    }
+
+    fn file(scope: &Scope) -> PathBuf {
+        scope.project_state().join("versions.json")
+    }
+
+    pub fn updated(mut self, scope: &Scope) -> Result<Self> {
+        // The agent may have made the repository.
+        if scope.git.is_none() && scope.workspace.join(".git").symlink_metadata().is_err() {
+            return Ok(Self::default());
+        }
+        if self.fingerprint.is_some() && self.fingerprint == scope.git_fingerprint {
+            return Ok(self);
+        }
+        let read_tags = || -> Result<()> {
+            let tags: BTreeSet<_> = ask(scope, &["rev-parse", "--tags"], "")?.lines().map(str::to_owned).collect();
+            if !self.tags.is_subset(&tags) {
+                (self.tags, self.in_tags) = Default::default();
+            }
+            let new: String = tags.difference(&self.tags).flat_map(|id| [id, "\n"]).collect();
+            if !new.is_empty() {
+                let commits = ask(scope, &["rev-list", "--no-walk", "--format=%T", "--stdin"], &new)?;
+                self.in_tags.extend(versions_in(scope, &commits)?);
+            }
+            self.tags = tags;
+            Ok(())
+        };
+        let list = |limit| ask(scope, &["rev-list", limit, "--format=%T", "--exclude=refs/tags/*", "--all"], "");
+        let (has_read_tags, in_other_refs) =
+            rayon::join(read_tags, || versions_in(scope, &(list("--no-walk")? + &list(COMMITS)?)));
+        has_read_tags?;
+        let (tracked, fingerprint) = (scope.tracked.clone(), scope.git_fingerprint.clone());
+        Ok(Self { tracked, fingerprint, in_other_refs: in_other_refs?, has_changed: true, ..self })
+    }
+
+    pub fn versions(&self) -> Versions {
+        let all = || self.in_tags.iter().chain(&self.in_other_refs);
+        let committed: BTreeSet<_> = all().filter(|(_, blob)| !blob.is_empty()).map(|(path, _)| path).collect();
+        all().filter(|(path, _)| committed.contains(path)).cloned().collect()
+    }
+}
+
+fn ask(scope: &Scope, args: &[&str], input: &str) -> Result<String> {
+    program::ask_with(git::command(&scope.workspace).args(args), input.as_bytes())
+}
+
+/// `commits` is what `rev-list --format=%T` prints.
+fn versions_in(scope: &Scope, commits: &str) -> Result<Versions> {
     let trees: BTreeSet<_> = commits.lines().filter(|line| !line.starts_with("commit")).collect();
-    let empty = ask(&["hash-object", "-t", "tree", "--stdin"], "")?;
-    let pairs: String = trees.iter().map(|tree| format!("{} {tree}\n", empty.trim())).collect();
-    let diff = ["--literal-pathspecs", "diff-tree", "--stdin", "-r", "-z", "--no-abbrev", "--"];
-    let listing = ask(&diff.into_iter().chain(scope.tracked.iter().map(String::as_str)).collect::<Vec<_>>(), &pairs)?;
+    let Some(first) = trees.first() else { return Ok(Versions::new()) };
+    let empty = if first.len() == EMPTY_TREES[0].len() { EMPTY_TREES[0] } else { EMPTY_TREES[1] };
+    let pairs: String = trees.iter().map(|tree| format!("{empty} {tree}\n")).collect();
+    let mut diff = vec!["--literal-pathspecs", "diff-tree", "--stdin", "-r", "-z", "--no-abbrev", "--"];
+    diff.extend(scope.tracked.iter().map(String::as_str));
+    let listing = ask(scope, &diff, &pairs)?;
     // `:MODE MODE BLOB BLOB STATUS`, then the path.
     let fields: Vec<_> = listing.split('\0').collect();
-    let version = |[change, path]: &[&str; 2]| Some(((*path).to_owned(), change.rsplit(' ').nth(1)?.to_owned()));
-    let all: Vec<_> = fields.as_chunks().0.iter().filter_map(version).collect();
+    let all: Vec<_> =
+        fields.as_chunks().0.iter().filter_map(|[change, path]| Some((*path, change.rsplit(' ').nth(1)?))).collect();
     // That some commit lacks a file at the top is a version of it too.
-    let at_top: BTreeSet<_> = all.iter().map(|(path, _)| path).filter(|path| !path.contains('/')).collect();
-    let is_lacking = |path: &&String| all.iter().filter(|(other, _)| other == *path).count() < trees.len();
-    let absences: Vec<_> = at_top.into_iter().filter(is_lacking).map(|path| (path.clone(), String::new())).collect();
-    Ok(all.into_iter().chain(absences).collect())
-}
-
-/// The last answer of `versions`, which takes git a while in a large repository.
-#[derive(Serialize, Deserialize)]
-struct Cache {
-    fingerprint: String,
-    versions: Versions,
-}
-
-impl Stored for Cache {
-    const VERSION: u64 = 1;
-}
-
-pub fn versions_with_cache(scope: &Scope, may_write: bool) -> Result<Versions> {
-    let (Some(fingerprint), path) = (scope.git_fingerprint.clone(), scope.project_state().join("versions.json")) else {
-        return versions(scope);
-    };
-    if let Some(cache) = store::load::<Cache>(&path).ok().flatten().filter(|cache| cache.fingerprint == fingerprint) {
-        return Ok(cache.versions);
-    }
-    let cache = Cache { fingerprint, versions: versions(scope)? };
-    if may_write {
-        // It is only a cache.
-        let _ = store::save(&path, &cache);
-    }
-    Ok(cache.versions)
+    let is_lacking = |path: &&String| all.iter().filter(|(other, _)| other == path).count() < trees.len();
+    let at_top = scope.tracked.iter().filter(|path| !path.contains('/'));
+    let absences = at_top.filter(is_lacking).map(|path| (path.as_str(), ""));
+    let distinct: BTreeSet<_> = all.iter().copied().chain(absences).collect();
+    Ok(distinct.into_iter().map(|(path, blob)| (path.to_owned(), blob.to_owned())).collect())
 }
 
 /// It differs whenever `versions` may. It is `None` if a file has been written too recently to tell.

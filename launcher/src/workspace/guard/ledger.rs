@@ -132,9 +132,10 @@ impl Ledger {
     }
 
     /// The versions that a checkout in `scope` may write with no question: none, if any may be a sandbox's.
-    pub fn trusted_versions(&mut self, scope: &Scope, versions: Result<Versions>) -> Versions {
-        let Ok(versions) = versions else { return Versions::new() };
+    pub fn trusted_versions(&mut self, scope: &Scope, known: Option<Versions>) -> Versions {
         let is_same_repository = |other: &Scope| other.git == scope.git || other.set_aside == scope.set_aside;
+        let versions = if self.unread.iter().any(is_same_repository) { checkouts::versions(scope).ok() } else { known };
+        let Some(versions) = versions else { return Versions::new() };
         for earlier in self.unread.extract_if(.., |earlier| is_same_repository(earlier)) {
             self.from_sandboxes.extend(checkouts::new_blobs(&earlier.versions, &versions));
         }

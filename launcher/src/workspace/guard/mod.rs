@@ -30,7 +30,7 @@ use crate::{
     state::{Project, objects::Objects, runs::RunDirectory},
 };
 use anyhow::Result;
-use checkouts::Versions;
+use checkouts::Known;
 use copies::Moment;
 use files::{Content, Kind};
 use ledger::Ledger;
@@ -45,15 +45,15 @@ use std::{collections::BTreeMap, ffi::OsString, os::unix::ffi::OsStringExt, path
 pub struct Surveyed {
     pub scope: Scope,
     found: Vec<Found>,
-    versions: Result<Versions>,
+    known: Result<Known>,
 }
 
 impl Surveyed {
-    pub fn new(mut scope: Scope, snapshot: &Snapshot, may_write: bool) -> Self {
+    pub fn new(mut scope: Scope, snapshot: &Snapshot) -> Self {
         let found = survey::run(&mut scope, snapshot);
-        let versions = checkouts::versions_with_cache(&scope, may_write);
-        scope.versions = versions.as_ref().cloned().unwrap_or_default();
-        Self { scope, found, versions }
+        let known = Known::load(&scope).updated(&scope);
+        scope.versions = known.as_ref().map(Known::versions).unwrap_or_default();
+        Self { scope, found, known }
     }
 
     pub fn covers(&self, snapshot: &Snapshot) -> BTreeMap<PathBuf, Treatment> {
@@ -63,10 +63,10 @@ impl Surveyed {
     /// Records how things stand before the sandbox `name` starts, and fills its copies. Returns the directories that
     /// other sandboxes can write to. What one of those has planted is taken out of `snapshot`, so no undo brings it back.
     pub fn enter(self, host: &Host, name: &str, snapshot: &mut Snapshot, objects: &Objects) -> Result<Vec<PathBuf>> {
-        let Self { mut scope, found, versions } = self;
+        let Self { mut scope, found, known } = self;
         let mut ledger = Ledger::lock(host)?;
         ledger.keep_room();
-        scope.versions = ledger.trusted_versions(&scope, versions);
+        scope.versions = ledger.trusted_versions(&scope, known.as_ref().ok().map(Known::versions));
         scope.born = identity(&scope.workspace).map(|(_, birth)| birth);
         scope.left_out = snapshot.left_out();
         scope.sites = find::sites(&scope, &found).into_iter().filter(|site| site.to_str().is_some()).collect();
@@ -96,7 +96,11 @@ impl Surveyed {
         }
         copies::sync(&mut ledger, &scope, snapshot, &copies::list(&scope), Moment::Start)?;
         ledger.sessions.insert(name.to_owned(), scope);
-        ledger.save().map(|()| others.into_iter().flat_map(|other| other.roots).collect())
+        ledger.save()?;
+        if let Ok(known) = known {
+            known.save(&ledger.sessions[name]);
+        }
+        Ok(others.into_iter().flat_map(|other| other.roots).collect())
     }
 }
 

@@ -1,5 +1,5 @@
 //! Undoes what is urgent while the sandbox runs. The places that are known get a close watch, and a quick check at each
-//! event. All other directories are watched only for new names, which start a search.
+//! event. In all other directories, only a new name starts a search.
 
 use super::{
     copies::{self, MAX_NEW_BYTES, Moment},
@@ -18,14 +18,17 @@ use crate::{
     },
 };
 use anyhow::{Context, Result, bail, ensure};
-use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use notify::{
+    Config, Event, EventKind::Modify, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher,
+    event::ModifyKind::Data,
+};
 use std::{
     collections::{HashMap, HashSet},
     path::{Path, PathBuf},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::SeqCst},
-        mpsc,
+        mpsc::{self, SyncSender},
     },
     thread,
     time::{Duration, Instant},
@@ -38,16 +41,24 @@ const BETWEEN_SEARCHES: Duration = Duration::from_secs(2);
 const BETWEEN_IDLE_CHECKS: Duration = Duration::from_secs(10);
 /// An agent that keeps at it would be faster than the watch at some point. No user saves a file in vain this often.
 const MAX_TIMES: usize = 50;
+/// A Mac has no event for a file that is closed, and Linux would send the other for each write.
+const WRITES: EventKindMask =
+    if cfg!(target_os = "macos") { EventKindMask::MODIFY_DATA } else { EventKindMask::ACCESS_CLOSE };
 
-/// Returns only if the sandbox must end. Its session must be in the ledger.
-pub fn run(host: &Host, name: &str, anchors: &Anchors) -> Result<()> {
+/// Returns only if the sandbox must end. Its session must be in the ledger. `writes` gets a message whenever any file may
+/// have been written.
+pub fn run(host: &Host, name: &str, anchors: &Anchors, writes: &SyncSender<()>) -> Result<()> {
     let scope = Ledger::lock(host)?.sessions.get(name).cloned().context("the session is not in the ledger")?;
     anchors.hold(&scope.roots);
     let (wake, events) = mpsc::sync_channel(1);
     let is_search_due = Arc::new(AtomicBool::new(true));
-    let on_new_name = {
-        let (wake, is_search_due) = (wake.clone(), is_search_due.clone());
+    let on_event = {
+        let (wake, is_search_due, writes) = (wake.clone(), is_search_due.clone(), writes.clone());
         move |event: notify::Result<Event>| {
+            let _ = writes.try_send(());
+            if event.as_ref().is_ok_and(|event| event.kind.is_access() || matches!(event.kind, Modify(Data(_)))) {
+                return;
+            }
             let matters =
                 |path: &PathBuf| find::may_matter(path) || path.symlink_metadata().is_ok_and(|found| !found.is_file());
             if event.is_err() || event.is_ok_and(|event| event.need_rescan() || event.paths.iter().any(matters)) {
@@ -57,7 +68,7 @@ pub fn run(host: &Host, name: &str, anchors: &Anchors) -> Result<()> {
         }
     };
     let mut close = Watches::new(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE, move |_| _ = wake.try_send(()))?;
-    let mut wide = Watches::new(EventKindMask::CREATE | EventKindMask::MODIFY_NAME, on_new_name)?;
+    let mut wide = Watches::new(EventKindMask::CREATE | EventKindMask::MODIFY_NAME | WRITES, on_event)?;
 
     let mut sites: HashSet<_> = scope.sites.iter().cloned().collect();
     let started = jiff::Timestamp::now().as_second();
@@ -114,6 +125,9 @@ pub fn run(host: &Host, name: &str, anchors: &Anchors) -> Result<()> {
                 false => wide.add(directories(&snapshot), RecursiveMode::NonRecursive),
             };
             is_search_due.fetch_or(added.has_new || added.has_failed, SeqCst);
+            if added.has_new || added.has_failed {
+                let _ = writes.try_send(());
+            }
             next_search = Instant::now() + BETWEEN_SEARCHES.max(start.elapsed() * 20);
         }
 

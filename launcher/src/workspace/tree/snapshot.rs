@@ -190,11 +190,18 @@ impl Snapshot {
     }
 
     pub fn save(&self, objects: &Objects) -> Result<Hash> {
-        Ok(objects.add(&postcard::to_extend(self, FORMAT.to_vec())?)?)
+        Ok(objects.add(&self.encode()?)?)
     }
 
     pub fn load(objects: &Objects, hash: Hash) -> Result<Self> {
-        let bytes = objects.read(hash).context("a checkpoint's list of files is lost")?;
+        Self::decode(&objects.read(hash).context("a checkpoint's list of files is lost")?)
+    }
+
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        Ok(postcard::to_extend(self, FORMAT.to_vec())?)
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
         let Some(encoded) = bytes.strip_prefix(FORMAT) else {
             bail!("a checkpoint was written by a newer yolo, so upgrade this one")
         };
