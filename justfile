@@ -56,15 +56,15 @@ macos:
     fi
     cargo check --locked --package yolo --target $target --target-dir "$own"
 
-# Measure yolo beside its peers, and unless parts are named, write docs/performance.md (as root)
+# Measure yolo beside its peers, and write the results to docs/performance.md (as root)
 bench *parts: base build cluster-programs
     test -x target/mitmproxy/bin/mitmdump || { python3 -m venv target/mitmproxy && target/mitmproxy/bin/pip install --quiet mitmproxy; }
+    test -d target/srt/node_modules || npm install --silent --prefix target/srt @anthropic-ai/sandbox-runtime
     cargo bench --locked --package yolo-tests --bench speed -- "$@"
 
 # Make target/base.tar, a Debian base image that needs no image registry
 base:
-    mkdir -p target
-    test -f target/base.tar || { mmdebstrap --quiet --variant=minbase trixie target/new.tar && mv target/new.tar target/base.tar; }
+    ./bootstrap base
 
 # Put GitHub's published API descriptions and a current gh in target/github, for the tests
 github: _python
@@ -103,8 +103,8 @@ cluster: base cluster-programs
     target/debug/cluster
 
 # Kill each part at many moments; then run mixed traffic, faults and floods (as root)
-soak minutes="30": base build
-    MINUTES=$1 cargo bench --locked --package yolo-tests --bench soak
+soak minutes="30" *parts: base build
+    MINUTES=$1 cargo bench --locked --package yolo-tests --bench soak -- {{ parts }}
 
 # Make docs/watch.svg from the real screen of `yolo watch` (as root)
 picture: base

@@ -3,31 +3,29 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 all=(--locked --workspace --exclude yolo-fuzz)
+
+if [ "${1:-}" = --one ]; then
+    # The output is held back, so that it does not mix with that of the others.
+    status=0 start=$SECONDS
+    case $2 in
+    lint) output=$(nice just lint 2>&1) ;;
+    units) output=$(cargo test "${all[@]}" --no-fail-fast --lib --bins 2>&1) ;;
+    *) output=$(cargo test "${all[@]}" --no-fail-fast --test "$2" 2>&1) ;;
+    esac || status=1
+    printf '%s\n== %s took %d s, with status %d\n' "$output" "$2" $((SECONDS - start)) $status
+    exit $status
+fi
+
 cargo build "${all[@]}" --bins --tests
 if [ $# -gt 0 ]; then exec cargo test "${all[@]}" --no-fail-fast -- "$@"; fi
 
-# The tests that use Docker take turns, and spend much of their time waiting. So all else runs beside them.
-on_docker=() others=()
-for source in */tests/*.rs */tests/*/main.rs; do
-    name=$(basename "${source%/main.rs}" .rs)
-    if [[ $source == tests/* ]] && grep -q 'Engine::\|on_every_runtime' "$source"; then
-        on_docker+=(--test "$name")
-    else
-        others+=(--test "$name")
-    fi
-done
-
-beside_docker() {
-    local status=0
-    cargo test "${all[@]}" --no-fail-fast "${on_docker[@]}" -- podman:: || status=1
-    cargo test "${all[@]}" --no-fail-fast --lib --bins "${others[@]}" || status=1
-    nice just lint || status=1
-    return $status
-}
-
-beside_docker >target/beside-docker.log 2>&1 &
-status=0
-cargo test "${all[@]}" --no-fail-fast "${on_docker[@]}" -- --skip podman:: || status=1
-wait $! || status=1
-cat target/beside-docker.log
-exit $status
+# The tests spend much of their time waiting, so three programs run at once. While the first builds the image, the two
+# lanes beside it have work that needs none. The slowest come next, so that none of them is left to run alone at the end.
+names() { for source; do basename "${source%/main.rs}" .rs; done; }
+mapfile -t with_no_image < <(grep -L 'Engine::\|on_every_runtime\|Cluster::' tests/tests/*.rs)
+{
+    echo tools lint units
+    names "${with_no_image[@]}"
+    echo kubernetes engines packages
+    names ./*/tests/*.rs ./*/tests/*/main.rs
+} | xargs -n 1 | awk '!seen[$0]++' | xargs -n 1 -P 3 "$PWD/tests/run.sh" --one

@@ -5,6 +5,7 @@ use crate::{
     bed::isolate,
     places::CACHE,
     process::{Daemon, PATH, Ran, Run, binary, command, eventually, sh},
+    storage::Storage,
 };
 use nix::{
     sys::signal::{Signal, kill},
@@ -42,6 +43,10 @@ impl Kind {
     fn engine(self) -> Self {
         if matches!(self, Self::Apple | Self::Vm) { Self::Docker } else { self }
     }
+
+    fn storage(self) -> Storage {
+        Storage::take(&format!("{:?}", self.engine()))
+    }
 }
 
 pub struct Engine {
@@ -50,8 +55,7 @@ pub struct Engine {
     pub home: PathBuf,
     pub project: PathBuf,
     _daemon: Option<Daemon>,
-    /// Only one test at a time may use an engine's storage.
-    _storage_lock: File,
+    _storage: Storage,
 }
 
 impl Engine {
@@ -63,15 +67,14 @@ impl Engine {
                  ip address add {OUTWARD}/24 dev outward; ip route add default via 192.168.77.1"
             ));
         }
-        Self::start_in(bed.path(), kind)
+        Self::start_in(bed.path(), kind, kind.storage())
     }
 
-    /// Builds the image, once per test program. Call it before `Bed::new`, because a bed can't reach a registry.
+    /// Gets the image, unless an earlier test has. Call it before `Bed::new`, because a bed can't reach a registry.
     pub fn prepare(kind: Kind) {
         static PREPARED: [OnceLock<Result<(), ()>>; 5] = [const { OnceLock::new() }; 5];
-        let prepared = PREPARED[kind as usize].get_or_init(|| {
-            thread::spawn(move || online(kind, |engine| _ = engine.exec("true").run().ok())).join().map_err(drop)
-        });
+        let prepared =
+            PREPARED[kind as usize].get_or_init(|| thread::spawn(move || get_image(kind)).join().map_err(drop));
         prepared.expect("the image's build failed");
     }
 
@@ -83,11 +86,9 @@ impl Engine {
         (bed, engine)
     }
 
-    fn start_in(directory: &Path, kind: Kind) -> Self {
-        let storage_lock = File::create(format!("{CACHE}/{:?}.lock", kind.engine())).unwrap();
-        storage_lock.lock().unwrap();
+    fn start_in(directory: &Path, kind: Kind, taken: Storage) -> Self {
         let uid = if kind == Kind::Podman { 0 } else { 4242 };
-        let (home, storage) = (directory.join("home"), format!("{CACHE}/{:?}", kind.engine()));
+        let (home, storage) = (directory.join("home"), taken.path.clone());
         let project = home.join("project");
         sh(&format!(
             "mkdir -p {BINARIES} {storage} {project:?} /run/user/{uid} /etc/containers
@@ -123,7 +124,7 @@ impl Engine {
             ));
         }
         let daemon = (kind.engine() == Kind::Docker).then(|| start_docker(directory, &storage));
-        let engine = Self { kind, uid, home, project, _daemon: daemon, _storage_lock: storage_lock };
+        let engine = Self { kind, uid, home, project, _daemon: daemon, _storage: taken };
         eventually("the engine answers", || engine.client().arg("ps").run().status == 0);
         engine
     }
@@ -251,6 +252,43 @@ impl Drop for Engine {
     }
 }
 
+fn get_image(kind: Kind) {
+    if kind != Kind::Docker {
+        Engine::prepare(Kind::Docker);
+    }
+    fs::create_dir_all(CACHE).unwrap();
+    let (note, lock) =
+        (format!("{CACHE}/{kind:?}.ready"), File::create(format!("{CACHE}/{kind:?}.ready.lock")).unwrap());
+    lock.lock().unwrap();
+    let inputs = sh(&format!(
+        "stat -c '%n %y' {:?} {:?} /etc/ssl/certs/ca-certificates.crt",
+        binary("yolo"),
+        binary("yolo-init")
+    ));
+    if fs::read_to_string(&note).is_ok_and(|then| then == inputs) {
+        return;
+    }
+    Storage::keep_to_the_first();
+    // A build takes minutes, so Podman makes its own only where the ignored tests run too.
+    let is_loaded = kind.engine() != Kind::Docker && !std::env::args().any(|arg| arg == "--include-ignored");
+    let archive = tempfile::NamedTempFile::new_in(CACHE).unwrap();
+    if is_loaded {
+        online(Kind::Docker, |docker| {
+            docker.client().args(["save", &docker.image()]).stdout(archive.reopen().unwrap()).run().ok()
+        });
+    }
+    online(kind, |engine| {
+        if is_loaded {
+            engine.client().args(["load", "--quiet"]).stdin(archive.reopen().unwrap()).run().ok();
+        }
+        engine.exec("true").run().ok()
+    });
+    if kind == Kind::Docker {
+        Storage::copy_the_first();
+    }
+    fs::write(note, inputs).unwrap();
+}
+
 fn start_docker(directory: &Path, storage: &str) -> Daemon {
     let mut dockerd = command("dockerd");
     dockerd.args(["--data-root", storage, "--group", "tester", "--shutdown-timeout=1"]);
@@ -259,27 +297,31 @@ fn start_docker(directory: &Path, storage: &str) -> Daemon {
 
 /// Runs `work` in new namespaces that reach the real network through slirp4netns. Use it only for image builds and
 /// ordinary package installs.
-pub fn online(kind: Kind, work: fn(&Engine)) {
+pub fn online<T: Send>(kind: Kind, work: impl FnOnce(&Engine) -> T + Send) -> T {
     let (tid_sender, tid) = std::sync::mpsc::channel();
-    let builder = thread::spawn(move || {
+    let storage = kind.storage();
+    let in_namespaces = move || {
         let directory = isolate();
         sh("echo nameserver 10.0.2.3 >/etc/resolv.conf");
         tid_sender.send((gettid(), directory.path().join("slirp.log"))).unwrap();
         eventually("the way out is up", || sh("ip route").contains("default"));
-        let engine = Engine::start_in(directory.path(), kind);
+        let engine = Engine::start_in(directory.path(), kind, storage);
         if engine.client().args(["image", "inspect", BASE_IMAGE]).run().status != 0 {
             let usual = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/base.tar");
             let base = File::open(std::env::var_os("YOLO_TEST_BASE").unwrap_or(usual.into()));
             let base = base.expect("there is no base image; run the tests with `just test`");
             engine.client().args(["import", "-", BASE_IMAGE]).stdin(base).run().ok();
         }
-        work(&engine);
-    });
-    let (tid, log) = tid.recv().unwrap();
-    let mut slirp = command("slirp4netns");
-    slirp.args(["--configure", "--mtu=65520", "--netns-type=path", &format!("/proc/{tid}/ns/net"), "tap0"]);
-    let _slirp = Daemon::start(&mut slirp, &log);
-    builder.join().unwrap();
+        work(&engine)
+    };
+    thread::scope(|threads| {
+        let worker = threads.spawn(in_namespaces);
+        let (tid, log) = tid.recv().unwrap();
+        let mut slirp = command("slirp4netns");
+        slirp.args(["--configure", "--mtu=65520", "--netns-type=path", &format!("/proc/{tid}/ns/net"), "tap0"]);
+        let _slirp = Daemon::start(&mut slirp, &log);
+        worker.join().unwrap()
+    })
 }
 
 /// Makes a test of each `fn(&Bed, &Engine)` for each runtime. To keep `just test` short, it runs only those that are

@@ -37,6 +37,15 @@ pub fn binary(name: &str) -> PathBuf {
     found.unwrap_or_else(|| panic!("{name} is not built; run the tests with `just test`"))
 }
 
+/// The parts of a benchmark that its arguments name, or else all of them.
+pub fn parts_in_arguments<T: Copy>(parts: &[(&str, T)]) -> Vec<T> {
+    let wanted: Vec<_> = env::args().skip(1).filter(|arg| arg != "--bench").collect();
+    let names: Vec<_> = parts.iter().map(|(name, _)| *name).collect();
+    assert!(wanted.iter().all(|name| names.contains(&name.as_str())), "the parts are {names:?}");
+    let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|one| one == name);
+    parts.iter().filter(|(name, _)| is_wanted(name)).map(|(_, part)| *part).collect()
+}
+
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(180);

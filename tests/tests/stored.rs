@@ -1,69 +1,19 @@
 //! What yolo stores: the first release's state opens whole, and a damaged record affects only its own subject.
 
-use std::{fs::File, path::Path, process::Command};
+use std::{fs::File, process::Command};
 use yolo_tests::*;
 
 on_every_runtime!(state_of_the_first_release_opens_whole);
 
 const STATE: &str = "~/.local/state/yolo";
 
-/// Commit 20708c9 wrote this archive: a home, and the volume of its branch `fix`. In it `yolo trust`, `allow --save`,
-/// `login`, `create` and two sessions were run, of which the second was ended as by a power cut.
-const ARCHIVE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/state-v1.tar.gz");
-const OLD_HOME: &str = "/run/first-release";
-
-/// Unpacks it as if it had been written with this engine. Returns the name of the branch's sandbox.
-fn restore_first_release(engine: &Engine) -> String {
-    let runtime = format!("{:?}", engine.kind).to_lowercase().replace("rootless", "");
-    let (state, uid) = (format!("{OLD_HOME}/.local/state/yolo"), engine.uid);
-    let name = sh(&format!(
-        r#"tar -xpzf {ARCHIVE:?} -C /run; cd {state}; sed -i 's/"docker"/"{runtime}"/' branches/*/*.json run/*/*.json
-           sed -i -E 's/("expiresAt":)[0-9]+/\11/; s/(TokenExpiresAt":)[0-9]+/\19000000000000/' login/store/.credentials.json
-           touch {OLD_HOME}/.container-service; chown -R {uid}:{uid} {OLD_HOME}; ls branches"#
-    ));
-    if engine.kind == Kind::Vm {
-        sh(&format!(
-            "mkdir -p {state}/vm/volumes; cp -a {:?}/.local/state/yolo/vm/cache {state}/vm
-             mkfs.ext4 -q -d /run/volume {state}/vm/volumes/{name} 1G; chown -R {uid}:{uid} {state}/vm",
-            engine.home
-        ));
-        return name;
-    }
-    // Root's agent has uid 1000.
-    sh(&format!(
-        "chown -hR {0}:{0} /run/volume/home; tar -cf /run/volume.tar -C /run/volume .",
-        if uid == 0 { 1000 } else { uid }
-    ));
-    let mut fill = engine.client();
-    fill.args([
-        "run",
-        "--rm",
-        "-i",
-        "--user=0:0",
-        "--ulimit=nofile=1024:1024",
-        "--ulimit=nproc=1024:1024",
-        "--network=none",
-    ]);
-    fill.args((engine.kind == Kind::RootlessPodman).then_some("--userns=keep-id"));
-    fill.args([
-        &format!("--volume={name}:/volume"),
-        "--entrypoint=tar",
-        &engine.image(),
-        "--numeric-owner",
-        "-xpC",
-        "/volume",
-    ]);
-    fill.stdin(File::open("/run/volume.tar").unwrap()).run().ok();
-    name
-}
-
-fn in_old_project(mut command: Command) -> Ran {
-    command.env("HOME", OLD_HOME).current_dir(Path::new(OLD_HOME).join("project")).run()
+fn in_old_project(command: Command) -> Ran {
+    first_release::in_its_project(command).run()
 }
 
 fn state_of_the_first_release_opens_whole(bed: &Bed, engine: &Engine) {
     anthropic::serve(bed).sign_in();
-    restore_first_release(engine);
+    first_release::restore(engine);
     let yolo = |args: &[&str]| in_old_project(engine.yolo(args));
     assert!(yolo(&["log"]).ok().contains("unlisted.example is denied by"));
     let reviewed = yolo(&["review"]).stderr;
@@ -95,7 +45,7 @@ fn state_of_the_first_release_opens_whole(bed: &Bed, engine: &Engine) {
 #[test]
 fn volume_that_was_pruned_before_the_upgrade_is_reported_and_not_replaced() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
-    let name = restore_first_release(&engine);
+    let name = first_release::restore(&engine);
     engine.client().args(["volume", "rm", &name]).run().ok();
     in_old_project(shell(&engine, "fix", "true")).refused("the work of fix is gone");
     assert_eq!(engine.client().args(["volume", "ls", "--quiet"]).run().ok(), "");

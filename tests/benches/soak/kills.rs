@@ -23,7 +23,7 @@ fn reached_only_the_allowed_host(destinations: Vec<String>) -> bool {
 }
 
 /// Returns this round's delay. The delays spread evenly up to `most`, however many rounds there are.
-fn moment(round: u64, most: Duration) -> Duration {
+pub fn moment(round: u64, most: Duration) -> Duration {
     most.mul_f64((round as f64 * 0.618_034).fract())
 }
 

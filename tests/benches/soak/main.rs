@@ -1,14 +1,29 @@
 //! Kills each part of yolo at many moments, and then runs mixed traffic for `MINUTES` (30). It fails at the first
-//! promise that does not hold.
+//! promise that does not hold. Arguments choose the parts.
 
+mod interruptions;
 mod kills;
 mod traffic;
 
 use std::{env, thread};
 
+type Part = fn(u64);
+
+const PARTS: [(&str, Part); 9] = [
+    ("boot", kills::during_boot),
+    ("session", kills::during_a_session),
+    ("branch", kills::in_a_branch_sandbox),
+    ("checkpoint", interruptions::during_a_checkpoint),
+    ("undo", interruptions::during_an_undo),
+    ("migration", interruptions::during_a_migration),
+    ("install", interruptions::during_an_install),
+    ("refresh", interruptions::during_a_refresh),
+    ("traffic", traffic::run),
+];
+
 fn main() {
     let minutes: u64 = env::var("MINUTES").map_or(30, |minutes| minutes.parse().unwrap());
-    for part in [kills::during_boot, kills::during_a_session, kills::in_a_branch_sandbox, traffic::run] {
+    for part in yolo_tests::parts_in_arguments(&PARTS) {
         // Each part gets its own thread, because a thread never leaves a bed's namespaces.
         thread::spawn(move || part(minutes)).join().unwrap();
     }

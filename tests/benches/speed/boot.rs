@@ -45,7 +45,7 @@ pub fn beside_peers(report: &mut Report) {
         .map(|(latency, [yolo, least, shell])| format!("{latency} ms | {yolo:.1} ms | {least:.1} ms | {shell:.0} ms"));
     report.table("boot", "DNS latency | `yolo-init` | `nft`, tini and setpriv | iptables and ipset", rows);
     let [yolo, least, shell] = times[0].1;
-    report.compare("Boot, beside `nft`, tini and setpriv", yolo / least, AtMost(2.0));
+    report.compare("Boot, beside `nft`, tini and setpriv", yolo / least, AtMost(1.5));
     report.compare("Boot, beside iptables and ipset", shell / yolo, AtLeast(25.0));
 }
 
@@ -70,7 +70,7 @@ pub fn with_many_entries(report: &mut Report) {
     });
     report.table("entries", "More entries | Boot | DNS answer | Idle RSS | Idle PSS | Wake-ups in 10 s", rows);
     let [(_, _, idle, _), (_, time, some, answer), (_, more_time, many, later_answer)] = results;
-    report.judge("Idle RSS of PID 1, gate and proxy", idle.resident, " MiB", AtMost(25.0));
+    report.judge("Idle PSS of PID 1, gate and proxy", idle.proportional, " MiB", AtMost(12.0));
     report.judge("Their wake-ups when idle", idle.switches, "", AtMost(0.0));
     let growth = (more_time / time).max(many.resident / some.resident).max(later_answer / answer);
     report.judge("Boot, latency or memory, with 10 times the entries", growth, " ×", AtMost(10.0));

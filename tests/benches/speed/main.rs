@@ -1,23 +1,31 @@
-//! yolo beside its peers. With no argument every part runs, and `docs/performance.md` gets the results.
+//! yolo beside its peers. Arguments choose the parts, and `docs/performance.md` gets their results.
 
 mod boot;
+mod commands;
 mod dns;
+mod git;
+mod image;
 mod kubernetes;
 mod ports;
+mod projects;
 mod proxy;
 mod report;
 mod runtimes;
 mod workspace;
 
 use report::Report;
-use std::{env, thread};
+use std::thread;
 
 type Part = fn(&mut Report);
 
-const PARTS: [(&str, Part); 11] = [
+const PARTS: [(&str, Part); 15] = [
     ("boot", boot::beside_peers),
     ("start", runtimes::start),
     ("workspace", workspace::large_project),
+    ("history", workspace::long_history),
+    ("commands", commands::with_ten_times_the_work),
+    ("git", git::pushes),
+    ("image", image::after_a_change),
     ("entries", boot::with_many_entries),
     ("dns", dns::answers),
     ("proxy", proxy::beside_peers),
@@ -29,15 +37,12 @@ const PARTS: [(&str, Part); 11] = [
 ];
 
 fn main() {
-    let wanted: Vec<_> = env::args().skip(1).filter(|arg| arg != "--bench").collect();
-    let names = PARTS.map(|(name, _)| name);
-    assert!(wanted.iter().all(|name| names.contains(&name.as_str())), "the parts are {names:?}");
-    let mut report = Report::default();
-    for (_, part) in PARTS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|one| one == name)) {
+    for part in yolo_tests::parts_in_arguments(&PARTS) {
+        let mut report = Report::default();
         // Each part gets its own thread, because a thread never leaves a bed's namespaces.
         thread::scope(|scope| scope.spawn(|| part(&mut report)).join().unwrap());
+        report.write();
     }
-    report.finish(wanted.is_empty());
 }
 
 /// Returns the median of each figure that `round` measures. They take turns, so a busy moment affects all alike.

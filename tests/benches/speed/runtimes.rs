@@ -5,7 +5,7 @@ use crate::{
     report::{Report, Target::*},
 };
 use serde_json::{Map, json};
-use std::{fs, process::Command, time::Instant};
+use std::{fs, path::Path, process::Command, time::Instant};
 use yolo_tests::*;
 
 const PACKAGES: usize = 500;
@@ -22,10 +22,13 @@ pub fn start(report: &mut Report) {
     let [vm] = in_project(Kind::Vm, |engine| in_turns(3, || [seconds(&mut engine.yolo(&["exec", "--", "true"]))]));
     let rows =
         times.map(|(name, all)| format!("{name} | {}", all.map(|time| format!("{:.0} ms", time * 1e3)).join(" | ")));
-    let head = "Runtime | A bare `run` | With yolo's flags and mounts | `yolo --dry-run` | `yolo exec -- true`";
-    report.table("start", head, rows.into_iter().chain([format!("VM, emulated | | | | {vm:.1} s")]));
-    let [bare, .., yolo] = times[0].1;
+    let head =
+        "Runtime | A bare `run` | With yolo's flags and mounts | `yolo --dry-run` | `yolo exec -- true` | `srt true`";
+    report.table("start", head, rows.into_iter().chain([format!("VM, emulated | | | | {vm:.1} s |")]));
+    let [bare, .., yolo, _] = times[0].1;
     report.compare("`yolo exec -- true`, beside a bare `docker run`", yolo / bare, AtMost(1.15));
+    let [.., yolo, srt] = times[2].1;
+    report.compare("The same on rootless Podman, beside `srt true`", yolo / srt, AtMost(0.5));
 }
 
 fn in_project<T: Send>(kind: Kind, work: impl FnOnce(&Engine) -> T + Send) -> T {
@@ -44,9 +47,26 @@ pub fn bare_run(engine: &Engine) -> Command {
     bare
 }
 
+/// Runs a script as the user, on a project, with no guard.
+pub fn in_bare_container(engine: &Engine, project: &Path, script: &str) -> Command {
+    let mut bare = engine.client();
+    bare.args(["run", "--rm", "--user=4242", "--env=HOME=/tmp", "--entrypoint=bash", "--workdir=/project"]);
+    bare.args([&format!("--volume={}:/project", project.display()), &engine.image(), "-c", script]);
+    bare
+}
+
+/// Anthropic's sandbox-runtime, with no host allowed. The user gets a copy, since they may not be able to read ours.
+fn srt(engine: &Engine) -> Command {
+    let copy = engine.home.join("srt");
+    sh(&format!("cp -r {}/../target/srt {copy:?}", env!("CARGO_MANIFEST_DIR")));
+    let mut srt = engine.command(copy.join("node_modules/.bin/srt"));
+    srt.arg("true");
+    srt
+}
+
 /// Two figures show where the time goes: the launcher's command with `true` in place of `yolo-init`, and its plan.
-fn start_beside_the_engine(engine: &Engine) -> [f64; 4] {
-    let mut bare = bare_run(engine);
+fn start_beside_the_engine(engine: &Engine) -> [f64; 5] {
+    let (mut bare, mut srt) = (bare_run(engine), srt(engine));
     let mut yolo = engine.yolo(&["exec", "--", "true"]);
     yolo.run().ok();
     let mut plan = engine.yolo(&["--dry-run", "exec", "--", "true"]);
@@ -57,7 +77,7 @@ fn start_beside_the_engine(engine: &Engine) -> [f64; 4] {
     let times = in_turns(21, || {
         // Make these directories again in every round, because yolo removes old logs.
         engine.command("mkdir").arg("-p").args(&sources).run().ok();
-        [&mut bare, &mut mounted, &mut plan, &mut yolo].map(seconds)
+        [&mut bare, &mut mounted, &mut plan, &mut yolo, &mut srt].map(seconds)
     });
     engine.sh("rm -r ~/.local/state/yolo/run/*");
     times
@@ -87,10 +107,8 @@ pub fn install(report: &mut Report) {
     bed.write("home/project/package-lock.json", json!({ "lockfileVersion": 3, "packages": packages }).to_string());
 
     let script = "cp package*.json /tmp; cd /tmp; TIMEFORMAT=%R; { time npm ci --silent --no-audit --no-update-notifier --cache cache; } 2>&1";
-    let (mut yolo, mut bare) = (engine.exec(script), engine.client());
+    let (mut yolo, mut bare) = (engine.exec(script), in_bare_container(&engine, &engine.project, script));
     yolo.env("YOLO_EXTRA_DOMAINS", "allowed.example");
-    bare.args(["run", "--rm", "--user=4242", "--env=HOME=/tmp", "--entrypoint=bash", "--workdir=/project"]);
-    bare.args([&format!("--volume={}:/project", engine.project.display()), &engine.image(), "-c", script]);
     let [with, without] = in_turns(15, || [&mut yolo, &mut bare].map(|command| command.run().ok().parse().unwrap()));
     report.table("npm", "In the sandbox | In a bare container", [format!("{with:.2} s | {without:.2} s")]);
     report.compare("Cold `npm ci`, beside a bare container", with / without, AtMost(1.05));

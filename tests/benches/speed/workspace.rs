@@ -2,29 +2,18 @@
 
 use crate::{
     in_turns,
+    projects::{self, make_files},
     report::{Report, Target::*},
     runtimes::{bare_run, seconds},
 };
-use std::{fs, path::Path, thread, time::Duration};
+use std::{thread, time::Duration};
 use yolo_tests::*;
 
 const IDLE: Duration = Duration::from_secs(60);
 
-/// Makes `count` files of 100 bytes to 8 kB, ten to a directory, each with a content of its own.
-fn make_files(top: &Path, count: usize) {
-    for number in 0..count {
-        let directory = top.join(format!("p{}/d{}", number / 500, number / 10));
-        fs::create_dir_all(&directory).unwrap();
-        let text = format!("export const value = {number};\n").repeat(4 + number * 7919 % 300);
-        fs::write(directory.join(format!("f{number}.js")), text).unwrap();
-    }
-}
-
 pub fn large_project(report: &mut Report) {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
-    let own = || sh(&format!("chown -R {0}:{0} {1:?}", engine.uid, engine.project));
-    make_files(&engine.project.join("src"), 30_000);
-    own();
+    make_files(&engine, &engine.project.join("src"), 30_000);
     engine.sh("echo node_modules >.gitignore; git config --global gc.auto 0");
     engine.init_repository();
     engine.sh("git gc -q");
@@ -41,8 +30,7 @@ pub fn large_project(report: &mut Report) {
         [cold - seconds(&mut yolo), seconds(engine.command("cp").args(["-a", ".", &format!("../copy{round}")]))]
     });
 
-    make_files(&engine.project.join("node_modules"), 270_000);
-    own();
+    make_files(&engine, &engine.project.join("node_modules"), 270_000);
     let fill = seconds(&mut yolo);
     engine.sh("sync");
     let [with, without] = in_turns(21, || [&mut yolo, &mut bare].map(seconds));
@@ -70,4 +58,34 @@ pub fn large_project(report: &mut Report) {
     report.compare("A start and exit with 300,000 files, beside a bare `docker run`", with / without, AtMost(1.5));
     report.compare("The first checkpoint, beside `cp -a`", first / copy, AtMost(1.0));
     report.judge("An idle session's share of a core", idle, "%", AtMost(0.1));
+}
+
+/// The user commits before each start, so that what yolo knows of the repository is never up to date.
+pub fn long_history(report: &mut Report) {
+    let (bed, engine) = Engine::with_bed(Kind::Docker);
+    engine.init_repository();
+    projects::with_history(&engine, "history");
+    let home = bed.path().join("other-home");
+    sh(&format!("install -d -o {0} -g {0} {home:?}", engine.uid));
+    projects::home_with_history(&engine, &home);
+
+    let mut starts = [(); 3].map(|()| engine.yolo(&["exec", "--", "true"]));
+    starts[1].current_dir(engine.home.join("history"));
+    starts[2].env("HOME", home);
+    let [small, commits, transcripts] = in_turns(21, || {
+        starts.each_mut().map(|start| {
+            let mut commit = engine.command("git");
+            commit.current_dir(start.get_current_dir().unwrap()).args(["commit", "-qm.", "--allow-empty"]).run().ok();
+            thread::sleep(Duration::from_millis(50));
+            seconds(start)
+        })
+    });
+    let head = "A small project | 20,000 commits and 5,000 tags | 2,000 transcripts and 200 skills";
+    report.table(
+        "history",
+        head,
+        [[small, commits, transcripts].map(|time| format!("{:.0} ms", time * 1e3)).join(" | ")],
+    );
+    report.compare("A start with 20,000 commits, beside a small project's", commits / small, AtMost(1.2));
+    report.compare("A start with 2,000 transcripts and 200 skills, beside the same", transcripts / small, AtMost(1.2));
 }
