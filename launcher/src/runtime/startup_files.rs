@@ -143,7 +143,7 @@ mod tests {
     fn directory_follows_the_users_files_from_one_start_to_the_next() {
         let top = tempfile::tempdir().unwrap();
         let (skills, host) = (top.path().join("skills"), Host { state: top.path().join("state"), ..Host::default() });
-        let files = vec![StartupFile::copy("skills", &skills), StartupFile::text("boot", "text")];
+        let files = vec![StartupFile::copy("skills", skills), StartupFile::text("boot", "text")];
         let spec = Spec { host_directory: top.path().into(), files, ..Spec::default() };
         let after = |script: &str| {
             let sh =
