@@ -66,10 +66,18 @@ fn what_a_link_led_to_stays_masked_or_hidden_once_the_agent_has_removed_the_link
     engine.sh(&format!(
         "mkdir settings data; echo KEY={TOKEN} >settings/local; ln -s settings/local .env; echo ghp_ >data/list; ln -s data customers"
     ));
-    engine.exec("rm .env customers && mv settings moved").run().ok();
-    assert_eq!(engine.exec("grep -r ghp_ .; cat moved/local").run().ok(), "KEY=yolo-placeholder-for-KEY");
+    engine.exec("rm .env customers && ! python3 -c 'import os; os.rename(\"settings\", \"node_modules\")'").run().ok();
+    let ran = engine.exec("grep -r ghp_ .; cat settings/local").run();
+    assert_contains(&ran.stderr, "links.json");
+    assert_eq!(ran.ok(), "KEY=yolo-placeholder-for-KEY");
+    engine.sh("git init -q; git -c user.name=Tester -c user.email=tester@example.com commit -q --allow-empty -m one");
+    engine.yolo(&["create", "b", "--with-changes"]).run().ok();
+    assert_eq!(
+        engine.yolo(&["shell", "b", "--", "grep", "-rh", ".", "--exclude-dir=.git"]).run().ok(),
+        "KEY=yolo-placeholder-for-KEY"
+    );
     configure(&engine, "workspace.shared = ['.env']");
-    assert_eq!(engine.exec("cat data/list moved/local").run().ok(), format!("ghp_\nKEY={TOKEN}"));
+    assert_eq!(engine.exec("cat data/list settings/local").run().ok(), format!("ghp_\nKEY={TOKEN}"));
 }
 
 #[test]

@@ -16,12 +16,13 @@ pub(super) fn tell_missed(host: &Host, branch: &Branch) -> Result<()> {
     if branch.is_adopted() && !mark.exists() {
         for state in files::children(&host.state.join("projects")).into_iter().filter(|state| state.is_dir()) {
             let (name, denied) =
-                (state.file_name().unwrap_or_default().to_string_lossy(), SavedGrants::of(&state).denied()?);
-            let Some(path) = Projects::new(&host.state).last_seen(&name).filter(|_| !denied.is_empty()) else {
+                (state.file_name().unwrap_or_default().to_string_lossy(), SavedGrants::of(&state).denied());
+            let may_have_denies = !denied.as_ref().is_ok_and(Vec::is_empty);
+            let Some(path) = Projects::new(&host.state).last_seen(&name).filter(|_| may_have_denies) else {
                 continue;
             };
             if branch.is_of(&Project::named(host, &name, &path)?) {
-                denied.iter().try_for_each(|entry| branch.directory.owe_deny(entry))?;
+                denied?.iter().try_for_each(|entry| branch.directory.owe_deny(entry))?;
             }
         }
         store::write(&mark, b"owed\n")?;

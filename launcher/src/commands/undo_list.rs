@@ -47,7 +47,7 @@ pub fn versions(host: &Host, paths: &[PathBuf]) -> Result<u8> {
     let (checkpoints, selection) = (Checkpoints::lock(host, &project.state)?, Selection::of_any(&project, paths));
     let mut rows = Vec::new();
     for checkpoint in checkpoints.all() {
-        for (_, round) in saves::rounds(&checkpoints.objects, &checkpoint).into_iter().rev() {
+        for (_, round) in Vec::from_iter(saves::rounds(&checkpoints.objects, &checkpoint)).into_iter().rev() {
             for file in round.files {
                 let (path, copy) = (project.workspace.join(&file.path), checkpoints.objects.path(file.content));
                 if selection.has(&path) {

@@ -1,11 +1,12 @@
 //! The builds that make a sandbox's image: yolo's own, and then perhaps the policy's Dockerfiles on top of it.
 
 use crate::{
-    config::{Config, ImageSources},
+    config::{Config, ImageSources, trust},
     spec::Build,
 };
 use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
+use yolo_policy::Layer;
 
 /// The source of `yolo-init`.
 const SOURCE: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/source.rs"));
@@ -18,12 +19,21 @@ const INIT_FROM_SOURCE: &str = include_str!("../../../images/init-from-source.Do
 /// The last one's tag is the sandbox's image.
 pub fn builds(config: &Config) -> Result<Vec<Build>> {
     let sources = ImageSources::read(&config.host)?;
-    let packages = config.layers.iter().flat_map(|layer| &layer.content.image.packages);
-    let own = own_build(&sources, &packages.map(String::as_str).collect())?;
+    let own = own_build(&sources, &packages(config.layers.iter()))?;
     let Some(dockerfile) = additions(config)? else { return Ok(vec![own]) };
     let files = Build::text_files(&[("Dockerfile", &dockerfile)]);
     let on_top = Build::new(files, vec![("BASE_IMAGE", own.tag.clone())], &sources.pulled_at);
     Ok(vec![own, on_top])
+}
+
+/// The same with none of the project's packages, if it has any.
+pub fn build_for_no_project(config: &Config) -> Result<Option<Build>> {
+    let users = packages(config.layers.iter().filter(|layer| layer.source != trust::FILE));
+    (users != packages(config.layers.iter())).then(|| own_build(&ImageSources::read(&config.host)?, &users)).transpose()
+}
+
+fn packages<'a>(layers: impl Iterator<Item = &'a Layer>) -> BTreeSet<&'a str> {
+    layers.flat_map(|layer| &layer.content.image.packages).map(String::as_str).collect()
 }
 
 pub fn own_build(sources: &ImageSources, packages: &BTreeSet<&str>) -> Result<Build> {

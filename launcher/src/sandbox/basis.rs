@@ -1,7 +1,10 @@
 //! The runtime, the image and the parts that every sandbox has.
 
 use crate::{
-    agent::{self, login::Account},
+    agent::{
+        self,
+        login::{Account, Source},
+    },
     config::{Config, trust},
     host::{Host, agent_ids, say},
     image,
@@ -59,7 +62,11 @@ impl Basis {
         thread::scope(|scope| {
             let runtime = scope.spawn(|| runtime::choose(&config.host, config.settings.runtime.as_deref()));
             let git_settings = scope.spawn(|| agent::git_settings::parts(config));
-            let builds = image::builds(config)?;
+            let mut builds = image::builds(config)?;
+            if account.source() == Some(Source::Stored) {
+                // The login is refreshed in a sandbox of no project, where a build would go unseen and take too long.
+                builds.splice(..0, image::build_for_no_project(config)?);
+            }
             let runtime = instead_of(runtime.join().expect("it does not panic")?)?;
             let is_pushed = |tag| runtime.remote().is_some_and(|remote| remote.has_pushed(tag));
             let has_image = builds.last().is_some_and(|build| is_pushed(&build.tag) || runtime.has_image(&build.tag));

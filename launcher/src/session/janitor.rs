@@ -82,6 +82,7 @@ impl Janitor {
     pub fn finish(mut self, host: &Host, run: &RunDirectory, record: &RunRecord) -> Result<()> {
         // If this fails, its status says why.
         let _ = self.send(&Order::ClientEnded);
+        drop(self.0.stdin.take());
         if self.0.stdout.take().is_some_and(|mut output| output.read_exact(&mut [0]).is_ok()) {
             return Ok(());
         }

@@ -19,6 +19,8 @@ pub struct Round {
     /// In seconds since 1970.
     pub time: i64,
     pub files: Vec<Saved>,
+    /// Whether no later version was kept.
+    pub has_used_up_the_room: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,10 +38,10 @@ impl Round {
 }
 
 /// The rounds of a checkpoint's session, each with its object, the newest first. They end at one that is lost.
-pub fn rounds(objects: &Objects, checkpoint: &Checkpoint) -> Vec<(Hash, Round)> {
-    let load = |hash: Option<Hash>| {
+pub fn rounds<'a>(objects: &'a Objects, checkpoint: &Checkpoint) -> impl Iterator<Item = (Hash, Round)> + use<'a> {
+    let load = move |hash: Option<Hash>| {
         let bytes = objects.read(hash?).ok()?;
         hash.zip(postcard::from_bytes::<Round>(bytes.strip_prefix(FORMAT)?).ok())
     };
-    std::iter::successors(load(checkpoint.saves), |(_, round)| load(round.earlier)).collect()
+    std::iter::successors(load(checkpoint.saves), move |(_, round)| load(round.earlier))
 }

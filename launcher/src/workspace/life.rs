@@ -20,6 +20,7 @@ use crate::{
         Project,
         checkpoints::{self, Cause, Checkpoints},
         objects::Hash,
+        saves,
     },
 };
 use anyhow::{Context, Result};
@@ -94,7 +95,7 @@ impl Walked {
                 treatments.insert(path, treatment);
             }
         }
-        let covers = make::describe(&treatments, &config.project.workspace, home)?;
+        let covers = make::describe(&treatments, &links, &config.project.workspace, home)?;
         Ok(Planned { rules, guarded, snapshot, reused, covers, links, home: home.to_owned() })
     }
 }
@@ -129,6 +130,7 @@ impl Planned {
     ) -> Result<(Vec<Part>, Unrecorded)> {
         let (host, roots) = (&config.host, self.snapshot.roots.clone());
         self.links.save(&config.project.state)?;
+        parts.push(self.links.notes(&config.project));
         parts.push(make::sources(&self.covers, &roots, &self.rules, config, &self.home)?);
 
         let checkpoints = Checkpoints::lock(host, &config.project.state)?;
@@ -215,5 +217,12 @@ pub fn summary(host: &Host, project: &Project, sandbox: &str) -> Result<Vec<Stri
     let [before, after] = session::start_and_end(&checkpoints, &checkpoint, &project.workspace)?;
     let mut changes = changes::between(&before, &after, &checkpoints.objects);
     changes.retain(|change| change.before.is_some() || !project.is_in_git_store(change.path));
-    Ok(summary::lines(&changes, [&before, &after], &checkpoints.objects))
+    let mut lines = summary::lines(&changes, [&before, &after], &checkpoints.objects);
+    if saves::rounds(&checkpoints.objects, &checkpoint).next().is_some_and(|(_, last)| last.has_used_up_the_room) {
+        lines.push(
+            "over 1 GiB of files were saved during this session, so `yolo undo --list PATH` lacks the later versions"
+                .into(),
+        );
+    }
+    Ok(lines)
 }

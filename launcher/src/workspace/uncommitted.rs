@@ -2,7 +2,7 @@
 //! left out, and secrets become placeholders.
 
 use super::{
-    covers::{choose::Rules, mask},
+    covers::{choose::Rules, links::Links, mask},
     tree::open,
 };
 use crate::{
@@ -45,12 +45,15 @@ impl Uncommitted {
         // What a link leads to gets the treatment of the link's own name.
         let names = tracked.split(|&byte| byte == 0).chain(status.iter().map(|(_, name)| *name));
         let paths = names.map(|name| workspace.join(OsStr::from_bytes(name)));
-        let (hidden, masked): (Vec<_>, Vec<_>) = paths
-            .filter(|path| rules.is_hidden(path, true) || mask::may_apply_to(path))
-            .filter(|path| path.is_symlink())
-            .partition(|path| rules.is_hidden(path, path.is_dir()));
+        let links = paths.filter(|path| (rules.is_hidden(path, true) || mask::may_apply_to(path)) && path.is_symlink());
+        let (links, earlier) = (
+            links.filter_map(|link| Some((link.clone(), link.canonicalize().ok()?))),
+            Links::load(&config.project.state)?,
+        );
+        let (hidden, masked): (Vec<_>, Vec<_>) =
+            links.chain(earlier.iter(workspace)).partition(|(link, target)| rules.is_hidden(link, target.is_dir()));
         let [behind_hidden_links, behind_dotenv_links] =
-            [hidden, masked].map(|links| links.iter().filter_map(|link| link.canonicalize().ok()).collect::<Vec<_>>());
+            [hidden, masked].map(|links| links.into_iter().map(|(_, target)| target).collect::<Vec<_>>());
         let is_hidden = |(up, path): (usize, &Path)| {
             rules.is_hidden(path, up > 0)
                 || (path != workspace && behind_hidden_links.iter().any(|target| target == path))

@@ -44,7 +44,7 @@ pub fn droppable(checkpoints: &Checkpoints, keep: Keep) -> Result<Vec<Checkpoint
 
 /// How many of the newest fit in `budget`.
 pub(super) fn count_within(checkpoints: &Checkpoints, whole: &[Checkpoint], budget: u64) -> Result<usize> {
-    if snapshots_in_use(checkpoints)?.len() == 1 {
+    if lists_in_use(checkpoints)?.len() == 1 {
         return Ok(MOST_CHECKPOINTS);
     }
     let (mut seen, mut sizes) = (HashSet::new(), HashMap::new());
@@ -54,7 +54,7 @@ pub(super) fn count_within(checkpoints: &Checkpoints, whole: &[Checkpoint], budg
             let snapshot = load_unless_lost(checkpoints, hash)?;
             sizes.extend(snapshot.iter().filter_map(|(_, entry)| Some((entry.content()?, entry.size()))));
         }
-        let saved = saves::rounds(&checkpoints.objects, checkpoint).into_iter().flat_map(|(_, round)| round.files);
+        let saved = saves::rounds(&checkpoints.objects, checkpoint).flat_map(|(_, round)| round.files);
         sizes.extend(saved.map(|file| (file.content, file.size)));
         let total: u64 = sizes.values().sum();
         if total > *limit.get_or_insert(total + budget) {
@@ -71,7 +71,7 @@ fn load_unless_lost(checkpoints: &Checkpoints, hash: Hash) -> Result<Snapshot> {
 }
 
 pub fn drop_old(checkpoints: &Checkpoints, keep: Keep) -> Result<()> {
-    let (now, in_use) = (Timestamp::now().as_second(), snapshots_in_use(checkpoints)?);
+    let (now, in_use) = (Timestamp::now().as_second(), lists_in_use(checkpoints)?);
     for checkpoint in droppable(checkpoints, keep)? {
         let next = checkpoints.all().into_iter().find(|next| next.id > checkpoint.id && !next.is_remnant());
         let Some(next) = next else { continue };
@@ -89,7 +89,7 @@ pub fn drop_old(checkpoints: &Checkpoints, keep: Keep) -> Result<()> {
             checkpoints.remove(&checkpoint)?;
         }
     }
-    if keep == Keep::Newest || snapshots_in_use(checkpoints)? != in_use {
+    if keep == Keep::Newest || lists_in_use(checkpoints)? != in_use {
         remove_unused_objects(checkpoints)?;
     }
     Ok(())
@@ -135,6 +135,12 @@ pub fn remove_unused_objects(checkpoints: &Checkpoints) -> Result<()> {
         in_use.extend(round.files.iter().map(|file| file.content).chain([hash]));
     }
     Ok(checkpoints.objects.keep_only(in_use.into_iter())?)
+}
+
+/// The snapshots, and the last list of each session's saves.
+fn lists_in_use(checkpoints: &Checkpoints) -> Result<BTreeSet<Hash>> {
+    let saves = checkpoints.all().into_iter().filter_map(|checkpoint| checkpoint.saves);
+    Ok(snapshots_in_use(checkpoints)?.into_iter().chain(saves).collect())
 }
 
 fn snapshots_in_use(checkpoints: &Checkpoints) -> Result<BTreeSet<Hash>> {

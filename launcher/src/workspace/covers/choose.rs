@@ -200,7 +200,7 @@ pub fn choose(rules: &Rules, roots: &[PathBuf], history: Option<&Path>, earlier_
     let links = earlier_links.updated(&snapshot, |path, is_directory| rules.is_hidden(path, is_directory));
     treatments.extend(files_with_secrets(rules, &snapshot, &links));
     for (link, target) in links.iter(&rules.workspace) {
-        if rules.is_hidden(&link, target.is_dir()) && !roots.contains(&target) {
+        if rules.is_hidden(&link, target.is_dir()) && snapshot.get(&target).is_some() && !roots.contains(&target) {
             treatments.insert(target, Treatment::Hidden);
         }
     }

@@ -3,29 +3,25 @@
 
 use super::mask;
 use crate::{
-    state::store::{self, Stored},
+    spec::Part,
+    state::{
+        Project,
+        store::{self, Stored},
+    },
     workspace::tree::{Entry, Snapshot},
 };
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::BTreeSet,
     ffi::OsString,
     path::{Path, PathBuf},
 };
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Default, PartialEq, Serialize, Deserialize)]
 pub struct Links {
-    links: BTreeSet<Link>,
-}
-
-/// Its paths start at the workspace's top, if they are in the workspace.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-struct Link {
-    path: OsString,
-    target: OsString,
-    /// By this a file is found again, if the agent has moved a directory above it.
-    inode: Option<u64>,
+    /// Each link's path and its target's. They start at the workspace's top, if they are in the workspace.
+    links: BTreeSet<(OsString, OsString)>,
 }
 
 impl Stored for Links {
@@ -42,35 +38,36 @@ impl Links {
         if Self::load(project_state)? == *self { Ok(()) } else { store::save(&file(project_state), self) }
     }
 
-    /// These links and those of `snapshot`, as far as they matter and lead to something there.
+    /// These links and those of `snapshot`, as far as they matter and their targets are there.
     pub fn updated(&self, snapshot: &Snapshot, is_hidden: impl Fn(&Path, bool) -> bool) -> Self {
-        let inode_of = |entry: &Entry| match entry {
-            Entry::File { stamp, .. } => Some(stamp.inode),
-            _ => None,
-        };
-        let by_inode: HashMap<_, _> = self.links.iter().filter_map(|link| Some((link.inode?, &link.path))).collect();
-        let moved = snapshot.iter().filter_map(|(target, entry)| {
-            Some((snapshot.workspace.join(by_inode.get(&inode_of(entry)?)?), target.to_owned()))
-        });
-        let remembered = self.iter(&snapshot.workspace).chain(moved);
         let matters = |path: &Path, is_directory| {
-            let may_be_masked = mask::may_apply_to(path) && !snapshot.is_history(path);
-            may_be_masked || is_hidden(path, is_directory)
+            (mask::may_apply_to(path) && !snapshot.is_history(path)) || is_hidden(path, is_directory)
         };
         let present =
             snapshot.iter().filter(|(path, entry)| matches!(entry, Entry::Link { .. }) && matters(path, true));
         let present = present.filter_map(|(path, _)| Some((path.to_owned(), path.canonicalize().ok()?)));
-        let from_top = |path: &Path| path.strip_prefix(&snapshot.workspace).unwrap_or(path).into();
-        let link = |(path, target): (PathBuf, PathBuf)| {
-            let entry = snapshot.get(&target).filter(|entry| matters(&path, entry.may_have_children()))?;
-            Some(Link { path: from_top(&path), target: from_top(&target), inode: inode_of(entry) })
-        };
-        Self { links: remembered.chain(present).filter_map(link).collect() }
+        let all = self.iter(&snapshot.workspace).chain(present.filter(|(_, target)| snapshot.get(target).is_some()));
+        // A target is not gone just because the agent has locked a directory above it.
+        let kept = all.filter(|(link, target)| target.try_exists().unwrap_or(true) && matters(link, target.is_dir()));
+        let from_top = |path: PathBuf| path.strip_prefix(&snapshot.workspace).unwrap_or(&path).into();
+        Self { links: kept.map(|(link, target)| (from_top(link), from_top(target))).collect() }
     }
 
     /// Each link's path and its target's.
     pub fn iter<'a>(&'a self, workspace: &'a Path) -> impl Iterator<Item = (PathBuf, PathBuf)> {
-        self.links.iter().map(|link| (workspace.join(&link.path), workspace.join(&link.target)))
+        self.links.iter().map(|(link, target)| (workspace.join(link), workspace.join(target)))
+    }
+
+    /// Tells of the links that are gone. The agent may have made one, to take a path away from its later sessions.
+    pub fn notes(&self, project: &Project) -> Part {
+        let mut part = Part::default();
+        for (link, target) in self.iter(&project.workspace).filter(|(link, _)| !link.is_symlink()).take(5) {
+            let record = file(&project.state);
+            part.note(format!(
+                "{target:?} is still treated as the link {link:?} that led to it. To end that, delete {record:?}"
+            ));
+        }
+        part
     }
 }
 

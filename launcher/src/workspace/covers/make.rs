@@ -3,6 +3,7 @@
 use super::{
     choose::{Rules, with_tracked_files},
     cover::{Cover, Private, Treatment},
+    links::Links,
     private::{self, UNCHECKED},
 };
 use crate::{
@@ -14,7 +15,7 @@ use crate::{
 };
 use anyhow::{Context, Result, ensure};
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs::{self, File},
     path::{Path, PathBuf},
 };
@@ -28,12 +29,20 @@ pub fn directory(home: &Path) -> PathBuf {
 }
 
 /// The covers, the outermost first. Nothing is written.
-pub fn describe(treatments: &BTreeMap<PathBuf, Treatment>, workspace: &Path, home: &Path) -> Result<Vec<Cover>> {
+pub fn describe(
+    treatments: &BTreeMap<PathBuf, Treatment>,
+    links: &Links,
+    workspace: &Path,
+    home: &Path,
+) -> Result<Vec<Cover>> {
     let mut treatments = treatments.clone();
-    // An agent that could move a directory above a hidden path would take that out of its pattern. A mount can't be moved.
-    let hidden = treatments.iter().filter(|(_, treatment)| **treatment == Treatment::Hidden).map(|(path, _)| path);
+    // An agent that could move a directory above a hidden path would take that out of its pattern, and likewise a
+    // masked file away from its link. A mount can't be moved.
+    let linked: BTreeSet<_> = links.iter(workspace).map(|(_, target)| target).collect();
+    let hidden =
+        treatments.iter().filter(|(path, treatment)| **treatment == Treatment::Hidden || linked.contains(*path));
     let above = hidden
-        .flat_map(|path| path.ancestors().skip(1))
+        .flat_map(|(path, _)| path.ancestors().skip(1))
         .filter(|above| above.starts_with(workspace) && *above != workspace);
     for pinned in above.map(Path::to_owned).collect::<Vec<_>>() {
         if !pinned.ancestors().any(|outer| treatments.get(outer).is_some_and(|outer| *outer != Treatment::Shared)) {

@@ -132,17 +132,17 @@ impl Ledger {
     }
 
     /// The versions that a checkout in `scope` may write with no question: none, if any may be a sandbox's.
-    pub fn trusted_versions(&mut self, scope: &Scope, known: Option<Versions>) -> Versions {
+    pub fn trusted_versions(&mut self, scope: &Scope, known: Option<Versions>) -> Option<Versions> {
         let is_same_repository = |other: &Scope| other.git == scope.git || other.set_aside == scope.set_aside;
-        let versions = if self.unread.iter().any(is_same_repository) { checkouts::versions(scope).ok() } else { known };
-        let Some(versions) = versions else { return Versions::new() };
+        let versions =
+            if self.unread.iter().any(is_same_repository) { checkouts::versions(scope).ok()? } else { known? };
         for earlier in self.unread.extract_if(.., |earlier| is_same_repository(earlier)) {
             self.from_sandboxes.extend(checkouts::new_blobs(&earlier.versions, &versions));
         }
         for running in self.sessions.values().filter(|running| is_same_repository(running)) {
             self.from_sandboxes.extend(checkouts::new_blobs(&running.versions, &versions));
         }
-        versions
+        Some(versions)
     }
 
     /// Records what has been committed to a guarded path since `scope` was surveyed.

@@ -66,7 +66,9 @@ impl Surveyed {
         let Self { mut scope, found, known } = self;
         let mut ledger = Ledger::lock(host)?;
         ledger.keep_room();
-        scope.versions = ledger.trusted_versions(&scope, known.as_ref().ok().map(Known::versions));
+        let versions = ledger.trusted_versions(&scope, known.as_ref().ok().map(Known::versions));
+        let known = known.ok().filter(|_| versions.is_some());
+        scope.versions = versions.unwrap_or_default();
         scope.born = identity(&scope.workspace).map(|(_, birth)| birth);
         scope.left_out = snapshot.left_out();
         scope.sites = find::sites(&scope, &found).into_iter().filter(|site| site.to_str().is_some()).collect();
@@ -97,7 +99,7 @@ impl Surveyed {
         copies::sync(&mut ledger, &scope, snapshot, &copies::list(&scope), Moment::Start)?;
         ledger.sessions.insert(name.to_owned(), scope);
         ledger.save()?;
-        if let Ok(known) = known {
+        if let Some(known) = known {
             known.save(&ledger.sessions[name]);
         }
         Ok(others.into_iter().flat_map(|other| other.roots).collect())
