@@ -324,16 +324,16 @@ pub fn online<T: Send>(kind: Kind, work: impl FnOnce(&Engine) -> T + Send) -> T 
     })
 }
 
-/// Makes a test of each `fn(&Bed, &Engine)` for each runtime. To keep `just test` short, it runs only those that are
-/// listed after `short:` on every runtime, and the others on Docker alone.
+/// Makes a test of each `fn(&Bed, &Engine)` for each runtime. To keep `just test` short, it runs most on Docker alone.
+/// Those after `short:` run on all runtimes but the emulated VM, and those after `always:` on that too.
 #[macro_export]
 macro_rules! on_every_runtime {
-    ($($test:ident),* $(; short: $($short:ident),*)? $(,)?) => {
-        $crate::on_every_runtime!(@ docker, Docker, $($test)* $($($short)*)?);
-        $crate::on_every_runtime!(@ podman, Podman, $(#[ignore = "`just test-all` runs it"] $test)* $($($short)*)?);
-        $crate::on_every_runtime!(@ rootless_podman, RootlessPodman, $(#[ignore = "`just test-all` runs it"] $test)* $($($short)*)?);
-        $crate::on_every_runtime!(@ apple, Apple, $(#[ignore = "`just test-all` runs it"] $test)* $($($short)*)?);
-        $crate::on_every_runtime!(@ vm, Vm, $(#[ignore = "`just test-all` runs it"] $test)* $($($short)*)?);
+    ($($test:ident),* $(; short: $($short:ident),*)? $(; always: $always:ident)? $(,)?) => {
+        $crate::on_every_runtime!(@ docker, Docker, $($test)* $($($short)*)? $($always)?);
+        $crate::on_every_runtime!(@ podman, Podman, $(#[ignore = "`just test-all` runs it"] $test)* $($($short)*)? $($always)?);
+        $crate::on_every_runtime!(@ rootless_podman, RootlessPodman, $(#[ignore = "`just test-all` runs it"] $test)* $($($short)*)? $($always)?);
+        $crate::on_every_runtime!(@ apple, Apple, $(#[ignore = "`just test-all` runs it"] $test)* $($($short)*)? $($always)?);
+        $crate::on_every_runtime!(@ vm, Vm, $(#[ignore = "`just test-all` runs it"] $test)* $($(#[ignore = "`just test-all` runs it"] $short)*)? $($always)?);
     };
     (@ $module:ident, $kind:ident, $($(#[$attribute:meta])* $test:ident)*) => {
         mod $module {

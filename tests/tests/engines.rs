@@ -26,7 +26,8 @@ on_every_runtime!(
     sandbox_is_gone_after_the_launcher_is_killed,
     interactive_claude_needs_no_dialog_and_survives_resize_ctrl_z_and_ctrl_c,
     user_grants_and_the_log_outlives_the_sandbox;
-    short: each_promise_holds, agent_ends_when_the_launcher_and_the_janitor_are_killed_together
+    short: agent_ends_when_the_launcher_and_the_janitor_are_killed_together;
+    always: each_promise_holds
 );
 
 fn history(engine: &Engine) -> PathBuf {

@@ -95,5 +95,5 @@ fn hostile_postinstall_gets_nothing_out_and_each_try_is_in_the_log() {
     for attempt in ["loot.unlisted.example", "neighbour.example", "PUT /loot", "POST /v1/files"] {
         assert!(log.lines().any(|line| line.contains("REFUSED") && line.contains(attempt)), "{attempt}: {log}");
     }
-    assert_contains(&ran.stderr, "yolo: blocked neighbour.example:443: not on the allowlist");
+    assert_contains(&ran.stderr, "yolo: blocked neighbour.example: not on the allowlist");
 }

@@ -96,20 +96,32 @@ fn write(engine: &Engine, files: &[(&str, &str)]) {
 }
 
 #[test]
+fn node_python_go_and_c_in_a_monorepo_work_with_no_configuration() {
+    check_monorepo_without(&["gradle", "maven", "ruby", "rust"]);
+}
+
+#[test]
+#[ignore = "Java, Ruby and Rust take minutes to install; `just test-all` runs it"]
 fn each_toolchain_of_a_monorepo_works_with_no_configuration() {
+    check_monorepo_without(&[]);
+}
+
+fn check_monorepo_without(directories: &[&str]) {
+    let is_included = |path: &str| !directories.iter().any(|directory| path.starts_with(directory));
+    let work: Vec<_> = WORK.iter().copied().filter(|(directory, ..)| is_included(directory)).collect();
     Engine::prepare(Kind::Docker);
     online(Kind::Docker, |engine| {
-        write(engine, MONOREPO);
+        write(engine, &Vec::from_iter(MONOREPO.iter().copied().filter(|(path, _)| is_included(path))));
         engine.init_repository();
         // The hook names a Python that the sandbox has too, without pre-commit.
         engine.sh("python3 -m pip install -q --break-system-packages --user pre-commit; python3 -m pre_commit install");
 
         let step =
             |(directory, script, _): &(&str, &str, &str)| format!("(set -e; cd {directory}; {script}); echo @@$?");
-        let ran = engine.exec(&WORK.iter().map(step).collect::<Vec<_>>().join("\n")).run();
+        let ran = engine.exec(&work.iter().map(step).collect::<Vec<_>>().join("\n")).run();
         let outputs: Vec<_> = ran.stdout.split_terminator("@@0\n").collect();
-        assert_eq!(outputs.len(), WORK.len(), "{}\n{}", ran.stdout, ran.stderr);
-        for ((_, script, expected), output) in WORK.iter().zip(outputs) {
+        assert_eq!(outputs.len(), work.len(), "{}\n{}", ran.stdout, ran.stderr);
+        for ((_, script, expected), output) in work.iter().zip(outputs) {
             assert!(output.contains(expected), "{script}: {output}\n{}", ran.stderr);
         }
         assert_lacks(&engine.yolo(&["log"]).run().ok(), "REFUSED");
@@ -119,7 +131,7 @@ fn each_toolchain_of_a_monorepo_works_with_no_configuration() {
         assert_eq!(engine.exec("build/a; poetry/.venv/bin/python -c 'import six'").run().ok(), "built");
 
         let policy = engine.yolo(&["policy"]).run().ok();
-        for tool in ["go", "gradle", "maven", "ruby", "rust"] {
+        for tool in ["go", "gradle", "maven", "ruby", "rust"].into_iter().filter(|tool| is_included(tool)) {
             let lines: Vec<_> = policy.lines().filter(|line| line.contains(&format!("# {tool} "))).collect();
             assert!(!lines.is_empty(), "{tool}: {policy}");
             assert!(

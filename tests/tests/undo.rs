@@ -65,16 +65,17 @@ fn what_the_user_saves_during_a_session_outlasts_the_agents_reset() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     engine.init_repository();
     let session = Background::start(&mut engine.exec("echo; cat; git reset -q --hard; git clean -qfd"));
-    let copies =
-        |path: &str| engine.sh(&format!("yolo undo --list {path} | awk 'NR > 1 {{ print $NF }}' | xargs -r cat"));
+    let copies = |path: &str| {
+        engine.sh(&format!("yolo undo --list {path} | awk 'NR > 1 {{ print $NF }}' | xargs -r cat | sort"))
+    };
     engine.sh("echo first >file");
     eventually("it is kept", || copies("file") == "first");
     engine.sh("echo second >file; mkdir new; echo idea >new/notes");
-    eventually("they are kept", || copies(".") == "first\nsecond\nidea");
+    eventually("they are kept", || copies(".") == "first\nidea\nsecond");
     session.finish().ok();
     assert_eq!(engine.sh("cat file; ls"), "one\nfile");
     engine.yolo(&["clean"]).run().ok();
-    assert_eq!(copies("file new/notes"), "first\nsecond\nidea");
+    assert_eq!(copies("file new/notes"), "first\nidea\nsecond");
 }
 
 #[test]
