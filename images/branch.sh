@@ -123,31 +123,28 @@ clone)
     git switch --quiet "$branch" 2>/dev/null || git switch --quiet --create "$branch"
     track
     ;;
-# These four copy the user's repository, in this order.
-init)
-    remote=$2 start=$3 filter=$4
+copy)
+    # The input is three texts of the given sizes, and then a pack of the user's repository. It is one action, and ends
+    # with that of `files`, since each call of a remote runtime takes a while.
+    remote=$2 start=$3 filter=$4 cone=$5
     git init --quiet --object-format="$([ ${#start} = 64 ] && echo sha256 || echo sha1)"
-    cat >.git/shallow
-    [ -s .git/shallow ] || rm .git/shallow
+    [ "$6" = 0 ] || head --bytes="$6" >.git/shallow
+    [ "$7" = 0 ] || head --bytes="$7" >.git/info/sparse-checkout
+    refs=$(head --bytes="$8" | sed -E 's/^(\w+) (.*)/update \2 \1/')
     [ -z "$remote" ] || git remote add origin -- "$remote"
     if [ -n "$filter" ]; then
         git config remote.origin.promisor true
         git config remote.origin.partialCloneFilter "$filter"
     fi
-    ;;
-sparse)
-    git config core.sparseCheckout true
-    git config core.sparseCheckoutCone "$2"
-    cat >.git/info/sparse-checkout
-    ;;
-unpack)
-    is_partial && promisor=--promisor
-    git index-pack --stdin ${promisor:+"$promisor"} >/dev/null
-    ;;
-check-out)
-    sed -E 's/^(\w+) (.*)/update \2 \1/' | git update-ref --stdin
-    GIT_TERMINAL_PROMPT=0 git -c filter.lfs.required=false checkout --quiet -B "$branch" "$2"
+    if [ -n "$cone" ]; then
+        git config core.sparseCheckout true
+        git config core.sparseCheckoutCone "$cone"
+    fi
+    git index-pack --stdin ${filter:+--promisor} >/dev/null
+    [ -z "$refs" ] || git update-ref --stdin <<<"$refs"
+    GIT_TERMINAL_PROMPT=0 git -c filter.lfs.required=false checkout --quiet -B "$branch" "$start"
     track
+    "$0" files || true
     ;;
 # These two bring files of the user's that no commit has.
 remove)

@@ -11,7 +11,7 @@ use crate::{
 };
 use anyhow::{Context, Result, ensure};
 use std::{
-    io::BufWriter,
+    io::{BufWriter, Write},
     path::PathBuf,
     process::{Command, Stdio},
     slice,
@@ -66,14 +66,13 @@ pub(super) fn bring(branch: &Branch, config: &Config, all: &Uncommitted, kind: &
     Ok(())
 }
 
-pub(super) fn from_project(branch: &Branch, project: &Project) -> Result<()> {
+/// Returns the list of the clone's files.
+pub(super) fn from_project(branch: &Branch, project: &Project) -> Result<String> {
     let git = || git::command(&project.workspace);
     let start = start_of(branch.name(), project)?;
     let refs = ["for-each-ref", "--format=%(objectname) %(refname)", "refs/remotes/origin", "refs/tags"];
     let refs = program::ask(git().args(refs))?;
     let remote = branch.record.remote.as_deref().unwrap_or_default();
-    let give =
-        |args: &[&str], input: &str| program::ask_with(&mut script(branch, Input::Stream, args), input.as_bytes());
 
     // The clone gets the shape of the checkout: as shallow, as partial and as sparse.
     let setting = |args: &[&str]| program::ask(git().arg("config").args(args)).unwrap_or_default();
@@ -87,13 +86,14 @@ pub(super) fn from_project(branch: &Branch, project: &Project) -> Result<()> {
     let filter = setting(&["--default=blob:none", "remote.origin.partialCloneFilter"]);
     let is_sparse = setting(&["--type=bool", "core.sparseCheckout"]).trim() == "true";
     let cone = setting(&["--type=bool", "--default=false", "core.sparseCheckoutCone"]);
-    give(
-        &["init", remote, start.trim(), if is_partial { filter.trim() } else { "" }],
-        &own_file("--git-common-dir", "shallow").unwrap_or_default(),
-    )?;
-    if let Some(patterns) = is_sparse.then(|| own_file("--git-dir", "info/sparse-checkout")).flatten() {
-        give(&["sparse", cone.trim()], &patterns)?;
-    }
+    let patterns = is_sparse.then(|| own_file("--git-dir", "info/sparse-checkout")).flatten();
+    let shape = [if is_partial { filter.trim() } else { "" }, if patterns.is_some() { cone.trim() } else { "" }];
+    let texts = [own_file("--git-common-dir", "shallow").unwrap_or_default(), patterns.unwrap_or_default(), refs];
+    let sizes = texts.each_ref().map(|text| text.len().to_string());
+    let args = [&["copy", remote, start.trim()][..], &shape, &sizes.each_ref().map(String::as_str)].concat();
+    let mut copy = script(branch, Input::Stream, &args).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+    let mut input = copy.stdin.take().context("the pipe was asked for")?;
+    input.write_all(texts.concat().as_bytes()).context("can't copy this repository")?;
 
     // Unlike `pack-objects`, `rev-list` can pass over the trees that a partial clone lacks.
     let mut list = git();
@@ -102,16 +102,16 @@ pub(super) fn from_project(branch: &Branch, project: &Project) -> Result<()> {
     let mut pack = git()
         .args(["pack-objects", "--stdout", "--quiet", "--delta-base-offset"])
         .stdin(list.stdout.take().context("the pipe was asked for")?)
-        .stdout(Stdio::piped())
+        .stdout(input)
         .spawn()?;
-    let mut unpack = script(branch, Input::Stream, &["unpack"]);
-    let unpacked = unpack.stdin(pack.stdout.take().context("the pipe was asked for")?).status()?;
-    drop(unpack);
-    ensure!(list.wait()?.success() && pack.wait()?.success() && unpacked.success(), "can't copy this repository");
-    give(&["check-out", start.trim()], &refs).map(drop).with_context(|| match is_partial {
-        true => "can't check the branch out. A partial clone gets files from its remote, which may need --allow HOST",
-        false => "can't check the branch out",
-    })
+    let copied = copy.wait_with_output()?;
+    let advice =
+        if is_partial { ". A partial clone gets files from its remote, which may need --allow HOST" } else { "" };
+    ensure!(
+        list.wait()?.success() && pack.wait()?.success() && copied.status.success(),
+        "can't copy this repository{advice}"
+    );
+    Ok(String::from_utf8_lossy(&copied.stdout).into_owned())
 }
 
 /// Brings the branch into `project`, as `yolo/BRANCH`. The sandbox must be running.

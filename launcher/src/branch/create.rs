@@ -194,14 +194,14 @@ fn boot_and_clone(
     start::boot(host, branch, &mut prepared, &lock)?;
     drop(lock);
     ensure!(!is_interrupted(), "interrupted");
-    match source {
-        Some(project) => clone::from_project(branch, project)?,
-        None => clone::from_remote(branch)?,
-    }
+    let files = match source {
+        Some(project) => Some(clone::from_project(branch, project)?).filter(|_| to_bring.changed.is_empty()),
+        None => clone::from_remote(branch).map(|()| None)?,
+    };
     clone::bring(branch, &prepared.config, to_bring, "changes", &to_bring.changed)?;
     clone::bring(branch, &prepared.config, to_bring, "ignored", &to_bring.dotenv)?;
     ensure!(!is_interrupted(), "interrupted");
-    start::boot_again_for_other_tools(host, branch, prepared.config, &branch.lock()?)?;
+    start::boot_again_for_other_tools(host, branch, prepared.config, files, &branch.lock()?)?;
     ensure!(!is_interrupted(), "interrupted");
     let mut setup = branch.sandbox.enter(Input::Closed, &prepare_command(SETUP_STEPS));
     Ok(!has_setup || setup.stdin(Stdio::null()).status()?.success())

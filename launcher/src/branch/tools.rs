@@ -15,10 +15,11 @@ pub fn last_seen(directory: &BranchDirectory) -> Declared {
     store::load(&directory.tools_file()).ok().flatten().unwrap_or_default()
 }
 
-/// Reads the running sandbox's clone. Tells whether it needs other tools than it has.
-pub fn have_changed(branch: &Branch) -> Result<bool> {
+/// Reads the running sandbox's clone. Tells whether it needs other tools than it has. `files` is the list of the
+/// clone's files, if that is at hand.
+pub fn have_changed(branch: &Branch, files: Option<String>) -> Result<bool> {
     // The user must be able to get into a sandbox whose clone is broken.
-    let Ok(now) = in_clone(branch) else { return Ok(false) };
+    let Ok(now) = in_clone(branch, files) else { return Ok(false) };
     let before = last_seen(&branch.directory);
     if now != before {
         store::save(&branch.directory.tools_file(), &now)?;
@@ -27,8 +28,8 @@ pub fn have_changed(branch: &Branch) -> Result<bool> {
     Ok(!needs(now).eq(needs(before)))
 }
 
-fn in_clone(branch: &Branch) -> Result<Declared> {
-    let listing = program::ask(&mut clone::script(branch, Input::Closed, &["files"]))?;
+fn in_clone(branch: &Branch, files: Option<String>) -> Result<Declared> {
+    let listing = files.map_or_else(|| program::ask(&mut clone::script(branch, Input::Closed, &["files"])), Ok)?;
     let paths = tools::worth_reading(listing.split('\0').map(Path::new));
     if paths.is_empty() {
         return Ok(Declared::default());

@@ -12,6 +12,8 @@ use anyhow::{Context, Result, ensure};
 use std::{
     env,
     fs::{self, File},
+    io,
+    os::fd::OwnedFd,
     path::{Path, PathBuf},
     process::{Command, Stdio},
     time::{Duration, SystemTime},
@@ -82,14 +84,16 @@ pub fn prepare(host: &Host, engine: &Engine, tag: &str) -> Result<()> {
                 "-root-gid",
                 "0",
             ]);
-            let packed =
-                pack.arg(draft.join("root")).stdin(export.stdout.take().context("the pipe was asked for")?).output();
-            drop(pack);
+            let mut archive = File::from(OwnedFd::from(export.stdout.take().context("the pipe was asked for")?));
+            let packed = pack.arg(draft.join("root")).stdin(archive.try_clone()?).output();
+            // sqfstar need not read past the archive's end mark, and the engine would fail if it could not write the rest.
+            io::copy(&mut archive, &mut io::sink())?;
             let (packed, exported) = (packed.with_context(|| format!("can't run sqfstar; {CURE}")), export.wait()?);
             let packed = packed?;
             ensure!(
                 packed.status.success() && exported.success(),
-                "sqfstar: {}",
+                "can't make the VM's disk, so try again. The export ended with {exported}, and sqfstar with {}. {}",
+                packed.status,
                 String::from_utf8_lossy(&packed.stderr)
             );
             Ok(())
