@@ -9,8 +9,11 @@ use crate::{
         tree::{Snapshot, changes},
     },
 };
-use std::{collections::BTreeSet, io::Cursor};
-use tokio::{io, sync::watch};
+use std::collections::BTreeSet;
+use tokio::{
+    io::{self, AsyncWrite, AsyncWriteExt},
+    sync::watch,
+};
 use yolo_policy::Layer;
 
 /// However a file is written, its masked copy gives a credential no value but a placeholder.
@@ -46,21 +49,26 @@ pub fn ports(bytes: &[u8]) {
         let (near, far) = io::duplex(1 << 20);
         let (mut from_host, mut to_host) = io::split(far);
         let listener = tokio::spawn(async move { io::copy(&mut from_host, &mut io::sink()).await });
-        let parts = [GREETING[0], GREETING[1]].into_iter().chain(bytes.chunks(32)).map(Vec::from).collect::<Vec<_>>();
-        tokio::spawn(async move {
-            for part in parts {
-                // The host's end gets the time to make its next request.
-                for _ in 0..4 {
-                    tokio::task::yield_now().await;
-                }
-                io::copy(&mut Cursor::new(part), &mut to_host).await?;
-            }
-            io::AsyncWriteExt::shutdown(&mut to_host).await
-        });
         let (_grants, granted) = watch::channel(BTreeSet::new());
-        Tunnel::over(near, Some(granted)).await.expect("the greeting is right").closed().await;
+        let (tunnel, _) = tokio::join!(Tunnel::over(near, Some(granted)), send(GREETING, &mut to_host));
+        let tunnel = tunnel.expect("the greeting is right");
+        // These fail once the host's end has given up.
+        let _ = send(bytes.chunks(32), &mut to_host).await;
+        let _ = to_host.shutdown().await;
+        tunnel.closed().await;
         listener.abort();
         Ok(())
     };
     tunnel::block_on(carry).expect("a runtime can be made");
+}
+
+/// Before each part, the host's end gets the time to make its next request.
+async fn send(parts: impl IntoIterator<Item = &[u8]>, to_host: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
+    for part in parts {
+        for _ in 0..4 {
+            tokio::task::yield_now().await;
+        }
+        to_host.write_all(part).await?;
+    }
+    Ok(())
 }
