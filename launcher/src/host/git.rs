@@ -169,9 +169,8 @@ pub fn fetch_and_push_urls(work_tree: &Path) -> (Vec<String>, Vec<String>) {
     let fetch = named.clone().filter(|((_, key), _)| *key == "url").map(|(_, url)| url.clone()).collect();
     let remotes: BTreeSet<_> = named.map(|((remote, _), _)| remote).collect();
     let default = settings.iter().rfind(|(key, _)| key == "remote.pushdefault").map(|(_, remote)| &**remote);
-    let choices = default.into_iter().chain(["origin"]).chain(remotes.iter().copied());
+    let mut choices = default.into_iter().chain(["origin"]).chain(remotes.iter().copied());
     let push = choices
-        .into_iter()
         .find(|remote| remotes.contains(remote))
         .and_then(|remote| ask(command(work_tree).args(["remote", "get-url", "--push", "--all", "--", remote])).ok());
     (fetch, push.unwrap_or_default().lines().map(str::to_owned).collect())

@@ -126,12 +126,12 @@ fn remnant(checkpoints: &Checkpoints, checkpoint: &Checkpoint, next: &Checkpoint
 
 /// While a record can't be read, nothing is removed, since it may need any object.
 pub fn remove_unused_objects(checkpoints: &Checkpoints) -> Result<()> {
-    let mut in_use: HashSet<_> = snapshots_in_use(checkpoints)?.into_iter().collect();
+    let all: Vec<_> = checkpoints.each().collect::<Result<_>>()?;
+    let mut in_use: HashSet<_> = all.iter().flat_map(Checkpoint::snapshots).collect();
     for hash in in_use.clone() {
         in_use.extend(load_unless_lost(checkpoints, hash)?.iter().filter_map(|(_, entry)| entry.content()));
     }
-    for (hash, round) in checkpoints.all().iter().flat_map(|checkpoint| saves::rounds(&checkpoints.objects, checkpoint))
-    {
+    for (hash, round) in all.iter().flat_map(|checkpoint| saves::rounds(&checkpoints.objects, checkpoint)) {
         in_use.extend(round.files.iter().map(|file| file.content).chain([hash]));
     }
     Ok(checkpoints.objects.keep_only(in_use.into_iter())?)
@@ -139,11 +139,6 @@ pub fn remove_unused_objects(checkpoints: &Checkpoints) -> Result<()> {
 
 /// The snapshots, and the last list of each session's saves.
 fn lists_in_use(checkpoints: &Checkpoints) -> Result<BTreeSet<Hash>> {
-    let saves = checkpoints.all().into_iter().filter_map(|checkpoint| checkpoint.saves);
-    Ok(snapshots_in_use(checkpoints)?.into_iter().chain(saves).collect())
-}
-
-fn snapshots_in_use(checkpoints: &Checkpoints) -> Result<BTreeSet<Hash>> {
     let all: Vec<_> = checkpoints.each().collect::<Result<_>>()?;
-    Ok(all.iter().flat_map(Checkpoint::snapshots).collect())
+    Ok(all.iter().flat_map(|checkpoint| checkpoint.snapshots().chain(checkpoint.saves)).collect())
 }
