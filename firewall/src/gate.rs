@@ -21,6 +21,9 @@ use yolo_secrets::Scanner;
 const MAX_ADDRESSES: usize = 16;
 /// Exact names that are resolved ahead of their first use.
 const MAX_PREFETCHED: usize = 256;
+/// Until then the cores are left to the agent's start. And a command that is over by then need not wait for nftables,
+/// which holds up the gate's exit until it has cleaned up after a change.
+const PREFETCH_DELAY: Duration = Duration::from_millis(200);
 
 /// Who asks a question. The table lets only the proxy reach the proxy's listeners.
 #[derive(Clone, Copy, PartialEq)]
@@ -103,6 +106,7 @@ impl Gate {
     }
 
     async fn prefetch(&self) -> Result<()> {
+        tokio::time::sleep(PREFETCH_DELAY).await;
         let names: Vec<_> = self.table.borrow().policy.names_to_prefetch().take(MAX_PREFETCHED).cloned().collect();
         let questions = stream::iter(names.iter().flat_map(|name| [(name, Family::V4), (name, Family::V6)])).map(Ok);
         questions.try_for_each_concurrent(8, async |(name, family)| self.resolve(name, family).await.map(drop)).await

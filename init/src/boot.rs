@@ -41,16 +41,17 @@ pub fn run(command: &[OsString]) -> Result<u8> {
 
     // Read and check everything before changing anything.
     let settings = read_settings()?;
+    let firewall = !variables::no_firewall()?;
+    let has_own_kernel = settings.missing_nftables_hint.is_some();
+    check_namespaces(firewall && !has_own_kernel)?;
+    privileges::check_boot_capabilities(firewall)?;
+    let spawned = firewall.then(guards::spawn).transpose()?;
     let mut policy = Policy::new(layers(&settings)?);
     for change in variables::changes()? {
         // Only a grant can fail, and then what it names stays closed.
         policy = change.apply(&policy).unwrap_or(policy);
     }
-    let firewall = !variables::no_firewall()?;
     let pids_limit = variables::pids_limit()?;
-    let has_own_kernel = settings.missing_nftables_hint.is_some();
-    check_namespaces(firewall && !has_own_kernel)?;
-    privileges::check_boot_capabilities(firewall)?;
     let _run_directory_lock = lock_run_directory()?;
     let user = User::prepare(settings.home.as_deref())?;
     let log_directory = settings.log.as_deref().unwrap_or(Path::new(LOG_DIRECTORY));
@@ -62,7 +63,7 @@ pub fn run(command: &[OsString]) -> Result<u8> {
     status::make_directory(log_directory)?;
     activity::make_directory(&user)?;
 
-    let starting = firewall.then(|| guards::start(&policy, log_directory, &settings)).transpose()?;
+    let starting = spawned.map(|spawned| spawned.start(&policy, log_directory, &settings)).transpose()?;
     for step in &settings.root_steps {
         steps::run_as_root(step);
     }

@@ -4,6 +4,10 @@ pub const RUN_DIRECTORY: &str = "/run/yolo";
 pub const LOG_DIRECTORY: &str = "/run/yolo/log";
 pub const AGENT: &str = "/run/yolo/agent.json";
 pub const POLICY: &str = "/run/yolo/policy.json";
+/// The real CAs, and the proxy's.
+pub const CA_BUNDLE: &str = "/run/yolo/ca-bundle.pem";
+/// Only those that Node does not bring.
+pub const CAS_FOR_NODE: &str = "/run/yolo/ca.pem";
 /// The agent owns it.
 pub const ACTIVITY_DIRECTORY: &str = "/run/yolo/activity";
 pub const ACTIVITY: &str = "/run/yolo/activity/activity.json";

@@ -1,9 +1,15 @@
 //! Makes the agent's programs trust the proxy's CA.
 
-use crate::{agent::Variables, paths::RUN_DIRECTORY};
+use crate::{
+    agent::Variables,
+    paths::{CA_BUNDLE, CAS_FOR_NODE},
+};
 use anyhow::{Context, Result, ensure};
 use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA1_OUTPUT_LEN, digest};
-use std::{fs, io::Write};
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+};
 use yolo_protocol::variables;
 
 const SYSTEM_BUNDLE: &str = "/etc/ssl/certs/ca-certificates.crt";
@@ -23,37 +29,37 @@ const BUNDLE_VARIABLES: [&str; 9] = [
 const JAVA_LIST: &str = "/etc/ssl/certs/java/cacerts";
 const NODE_VARIABLE: &str = "NODE_EXTRA_CA_CERTS";
 
-/// The CAs that real servers are verified against.
-pub fn roots() -> Result<String> {
+/// Fills the bundles with the CAs that real servers are verified against. The agent needs those too, for the hosts that
+/// are passed through.
+pub fn write_real_cas() -> Result<()> {
     let path = variables::get("SSL_CERT_FILE").unwrap_or_else(|| SYSTEM_BUNDLE.to_owned());
-    let bundle = fs::read(&path).with_context(|| format!("can't read {path}; set SSL_CERT_FILE to a bundle of CAs"))?;
-    // Only a comment between the certificates can be anything but ASCII.
-    Ok(String::from_utf8_lossy(&[bundle, extra_for_node()].join(&b'\n')).into_owned())
-}
-
-/// Reads the user's extra CAs for Node. As in Node, a missing file is ignored.
-fn extra_for_node() -> Vec<u8> {
-    variables::get(NODE_VARIABLE).and_then(|path| fs::read(path).ok()).unwrap_or_default()
-}
-
-/// Writes bundles with the proxy's CA, and returns the variables that point to them. The real CAs stay trusted, for the
-/// hosts that are passed through.
-pub fn install(certificate: &str, roots: &str) -> Result<Variables> {
-    let write = |name: &str, others: &[u8]| -> Result<String> {
-        let path = format!("{RUN_DIRECTORY}/{name}");
-        fs::write(&path, [others, certificate.as_bytes()].join(&b'\n'))
-            .with_context(|| format!("can't write {path}"))?;
-        Ok(path)
-    };
-    let bundle = write("ca-bundle.pem", roots.as_bytes())?;
+    let mut bundle = File::create(CA_BUNDLE).with_context(|| format!("can't write {CA_BUNDLE}"))?;
+    File::open(&path)
+        .and_then(|mut roots| io::copy(&mut roots, &mut bundle))
+        .with_context(|| format!("can't read {path}; set SSL_CERT_FILE to a bundle of CAs"))?;
+    // As in Node, a missing file is ignored.
+    let extra = variables::get(NODE_VARIABLE).and_then(|path| fs::read(path).ok()).unwrap_or_default();
+    append(CA_BUNDLE, &extra)?;
     // Node reads its file at every start, so that one is kept short.
-    let extra = write("ca.pem", &extra_for_node())?;
+    fs::write(CAS_FOR_NODE, extra).with_context(|| format!("can't write {CAS_FOR_NODE}"))
+}
+
+/// Adds the proxy's CA to the bundles, and returns the variables that point to them.
+pub fn add_ca(certificate: &str) -> Result<Variables> {
+    append(CA_BUNDLE, certificate.as_bytes())?;
+    append(CAS_FOR_NODE, certificate.as_bytes())?;
     // The system's bundle serves programs that start with an empty environment. If /etc is read-only, the variables
     // still serve the others.
-    let _ = fs::File::options().append(true).open(SYSTEM_BUNDLE).and_then(|mut file| write!(file, "\n{certificate}"));
+    let _ = append(SYSTEM_BUNDLE, certificate.as_bytes());
     let _ = add_for_java(certificate);
-    let variables = BUNDLE_VARIABLES.iter().map(|&name| (name, &bundle)).chain([(NODE_VARIABLE, &extra)]);
-    Ok(variables.map(|(name, path)| (name.to_owned(), Some(path.clone()))).collect())
+    let variables = BUNDLE_VARIABLES.iter().map(|&name| (name, CA_BUNDLE)).chain([(NODE_VARIABLE, CAS_FOR_NODE)]);
+    Ok(variables.map(|(name, path)| (name.to_owned(), Some(path.to_owned()))).collect())
+}
+
+fn append(path: &str, certificates: &[u8]) -> Result<()> {
+    let file = File::options().append(true).open(path);
+    file.and_then(|mut file| file.write_all(&[b"\n", certificates].concat()))
+        .with_context(|| format!("can't write {path}"))
 }
 
 /// Java's `keytool` would take a hundred times as long as the rest of a boot. The format, JKS, is a magic number, a

@@ -64,6 +64,7 @@ fn has_escape(window: &[u8]) -> bool {
 const MIN_RUN: usize = 20;
 /// A run in one letter case counts as a word up to this length.
 const MAX_WORD: usize = 256;
+const BOTH_CASES: u8 = 0b11;
 const LINE_END: u8 = 64;
 const BACKSLASH: u8 = 65;
 const OTHER: u8 = 66;
@@ -149,9 +150,9 @@ impl Base64 {
                     (run, taken) =
                         rest.split_at(rest.iter().position(|byte| class(byte) >= LINE_END).unwrap_or(rest.len()));
                     self.sextets.extend(run.iter().map(class));
-                    self.cases |= run.iter().fold(0, |all, byte| {
-                        all | u8::from(byte.is_ascii_lowercase()) | u8::from(byte.is_ascii_uppercase()) << 1
-                    });
+                    if self.cases != BOTH_CASES {
+                        self.cases |= letter_cases(run);
+                    }
                     self.run += run.len();
                 }
             }
@@ -161,7 +162,7 @@ impl Base64 {
     }
 
     fn is_word(&self) -> bool {
-        self.run < if self.cases == 0b11 { MIN_RUN } else { MAX_WORD }
+        self.run < if self.cases == BOTH_CASES { MIN_RUN } else { MAX_WORD }
     }
 
     fn end_run(&mut self) {
@@ -176,9 +177,15 @@ impl Base64 {
     }
 }
 
-/// A quick test for a short run. Most are too short, or have no capital letter.
+/// A quick test for a short run. Most are too short, or are in one letter case.
 fn may_be_base64(run: &[u8]) -> bool {
-    run.len() >= MIN_RUN && run.iter().fold(false, |has_capital, byte| has_capital | byte.is_ascii_uppercase())
+    run.len() >= MIN_RUN && letter_cases(run) == BOTH_CASES
+}
+
+/// One bit for each letter case that `text` has.
+fn letter_cases(text: &[u8]) -> u8 {
+    text.iter()
+        .fold(0, |all, byte| all | u8::from(byte.is_ascii_lowercase()) | u8::from(byte.is_ascii_uppercase()) << 1)
 }
 
 /// Packs each eight sextets into six octets: first in pairs, then in fours, and then all.
@@ -195,11 +202,14 @@ fn octets(sextets: &[u8]) -> Vec<u8> {
     octets
 }
 
-/// The `length` bytes that follow the first bits of `bytes`.
-#[inline(always)]
+/// The `length` bytes that follow the first bits of `bytes`, six at a time.
+#[inline(never)]
 fn shifted(bytes: &[u8], skipped_bits: usize, length: usize) -> Vec<u8> {
-    let start = skipped_bits / 8;
-    let shift = skipped_bits % 8;
-    let Some(bytes) = bytes.get(start..=start + length) else { return Vec::new() };
-    bytes.iter().zip(&bytes[1..]).map(|(high, low)| high << shift | low >> 1 >> (7 - shift)).collect()
+    let mut shifted = vec![0; length];
+    let words = bytes.get(skipped_bits / 8..).unwrap_or_default().windows(8).step_by(6);
+    for (six, eight) in shifted.as_chunks_mut::<6>().0.iter_mut().zip(words) {
+        let bits = u64::from_be_bytes(eight.try_into().expect("a window has eight bytes"));
+        six.copy_from_slice(&(bits << (skipped_bits % 8)).to_be_bytes()[..6]);
+    }
+    shifted
 }

@@ -2,6 +2,7 @@
 //! such a run, and most of any other text or binary does not, so the slower searches look only there.
 
 use std::ops::Range;
+use wide::i8x16;
 
 /// No token is shorter.
 pub(crate) const MIN_RUN_BYTES: usize = 16;
@@ -49,21 +50,16 @@ fn is_ascii(word: &[u8; 8]) -> bool {
     u64::from_le_bytes(*word) & 0x8080_8080_8080_8080 == 0
 }
 
-/// Line ends count, because base64 is wrapped. There is no branch here, so it compiles to vector instructions.
-#[inline(always)]
-fn is_in_run(byte: u8) -> bool {
-    let is_text = (byte as i8 > b'*' as i8) & (byte != b',');
-    is_text | (byte == b'\n') | (byte == b'\r') | (byte == b'!') | (byte & !1 == b'$')
-}
-
-/// Bit N is set if byte N can be in a run.
+/// Bit N is set if byte N can be in a run. Line ends count, because base64 is wrapped.
 #[inline(always)]
 fn bits(block: &[u8; BLOCK_BYTES]) -> u64 {
-    let mut flags = [0; BLOCK_BYTES];
-    for (flag, byte) in flags.iter_mut().zip(block) {
-        *flag = u8::from(is_in_run(*byte));
-    }
-    // The product gathers the low bits of a word's eight bytes in its top byte.
-    let gather = |word: &[u8; 8]| u64::from_le_bytes(*word).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-    flags.as_chunks().0.iter().rev().fold(0, |bits, word| bits << 8 | gather(word))
+    let bits_of = |sixteen: &[u8; 16]| {
+        // The bytes are signed, so those that are not ASCII are less than any other.
+        let bytes = i8x16::from_array(sixteen.map(u8::cast_signed));
+        let all = |byte: u8| i8x16::splat(byte.cast_signed());
+        let is = |byte: u8| bytes.simd_eq(all(byte));
+        let is_text = bytes.simd_gt(all(b'*')) & !is(b',');
+        (is_text | is(b'\n') | is(b'\r') | is(b'!') | is(b'$') | is(b'%')).to_bitmask()
+    };
+    block.as_chunks().0.iter().rev().fold(0, |bits, sixteen| bits << 16 | u64::from(bits_of(sixteen)))
 }

@@ -31,8 +31,6 @@ pub struct ProxySettings {
     pub log_directory: PathBuf,
     pub company: Option<CompanyProxy>,
     pub held: HeldCredentials,
-    /// The certificates that real servers are verified against, as PEM.
-    pub roots: String,
 }
 
 #[derive(Serialize, Deserialize)]

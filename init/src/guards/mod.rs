@@ -25,43 +25,44 @@ pub struct Guards {
     proxy: Guard<ProxyReady, ProxyOrder>,
 }
 
-/// Guards that have been started and may not be ready yet. They boot in parallel, while PID 1 continues.
+/// Guards that are being loaded. They do nothing until they have their settings.
+pub struct Spawned(Guards);
+
+/// Guards that have their settings and may not be ready yet. They boot in parallel, while PID 1 continues.
 pub struct Starting {
     guards: Guards,
     placeholders: Variables,
-    roots: String,
 }
 
-pub fn start(policy: &Policy, log_directory: &Path, settings: &BootSettings) -> Result<Starting> {
-    let held = HeldCredentials::from_environment(policy, settings.login == LoginMode::SignsIn)?;
-    let company = CompanyProxy::from_environment()?;
-    let mut gate = Guard::spawn("DNS gate", "gate")?;
-    let mut proxy = Guard::spawn("proxy", "proxy")?;
+pub fn spawn() -> Result<Spawned> {
+    Ok(Spawned(Guards { gate: Guard::spawn("DNS gate", "gate")?, proxy: Guard::spawn("proxy", "proxy")? }))
+}
 
-    gate.send_settings(&GateSettings {
-        layers: policy.layers.clone(),
-        log_directory: log_directory.to_owned(),
-        company: company.as_ref().map(CompanyProxy::without_password),
-        missing_nftables_hint: settings
-            .missing_nftables_hint
-            .as_deref()
-            .unwrap_or("run `modprobe nf_tables` on the host")
-            .to_owned(),
-        compose_ports: settings.compose_ports.clone(),
-    })?;
+impl Spawned {
+    pub fn start(self, policy: &Policy, log_directory: &Path, settings: &BootSettings) -> Result<Starting> {
+        let Self(mut guards) = self;
+        let held = HeldCredentials::from_environment(policy, settings.login == LoginMode::SignsIn)?;
+        let company = CompanyProxy::from_environment()?;
+        guards.gate.send_settings(&GateSettings {
+            layers: policy.layers.clone(),
+            log_directory: log_directory.to_owned(),
+            company: company.as_ref().map(CompanyProxy::without_password),
+            missing_nftables_hint: settings
+                .missing_nftables_hint
+                .as_deref()
+                .unwrap_or("run `modprobe nf_tables` on the host")
+                .to_owned(),
+            compose_ports: settings.compose_ports.clone(),
+        })?;
 
-    // A value that the proxy does not hold must not reach the agent either.
-    let unset = policy.credentials.keys().map(|name| (name.as_str().to_owned(), None));
-    let placeholders = unset.chain(placeholders(&held.values)).collect();
-    let for_proxy = ProxySettings {
-        layers: policy.layers.clone(),
-        log_directory: log_directory.to_owned(),
-        company,
-        held,
-        roots: trust::roots()?,
-    };
-    proxy.send_settings(&for_proxy)?;
-    Ok(Starting { guards: Guards { gate, proxy }, placeholders, roots: for_proxy.roots })
+        // A value that the proxy does not hold must not reach the agent either.
+        let unset = policy.credentials.keys().map(|name| (name.as_str().to_owned(), None));
+        let placeholders = unset.chain(placeholders(&held.values)).collect();
+        trust::write_real_cas()?;
+        let (layers, log_directory) = (policy.layers.clone(), log_directory.to_owned());
+        guards.proxy.send_settings(&ProxySettings { layers, log_directory, company, held })?;
+        Ok(Starting { guards, placeholders })
+    }
 }
 
 /// The variables that the agent has in place of these credentials.
@@ -73,7 +74,7 @@ impl Starting {
     /// Waits for both guards. Also returns the environment that the agent needs behind them.
     pub fn finish(mut self) -> Result<(Guards, Variables)> {
         let ProxyReady { certificate } = self.guards.proxy.wait_until_ready()?;
-        let mut changes = trust::install(&certificate, &self.roots)?;
+        let mut changes = trust::add_ca(&certificate)?;
         changes.extend(variables::PROXIES.map(|name| (name.to_owned(), None)));
         changes.extend(self.placeholders);
         self.guards.gate.wait_until_ready()?;

@@ -44,6 +44,7 @@ fn from_the_files_alone(config: &Config, entry: Option<&Entry>) -> Result<u8> {
         None => (policy.explain(), true),
     };
     print(&text)?;
+    config.claude.warnings.iter().for_each(|warning| say(warning));
     say("this leaves out the package registries, which are known once the image is built");
     Ok(if is_allowed { 0 } else { 1 })
 }

@@ -96,25 +96,27 @@ fn file(host: &Host, engine: &str) -> PathBuf {
 /// All that decides which engine the client reaches, and when that was started.
 fn fingerprint(host: &Host, place: &Place) -> Value {
     let modified = |path: &Path| path.metadata().and_then(|found| found.modified()).ok();
+    let path = env::var("PATH").unwrap_or_default();
     match place {
         Place::DockersSocket(socket) => {
-            let variables = ["DOCKER_CONFIG", "DOCKER_CONTEXT", "DOCKER_HOST", "PATH"].map(|name| env::var(name).ok());
-            let settings = variables[0].as_ref().map_or(host.home.join(".docker"), PathBuf::from).join("config.json");
+            let variables = ["DOCKER_CONTEXT", "DOCKER_HOST"].map(|name| env::var(name).ok());
+            let named = env::var("DOCKER_CONFIG").ok();
+            let settings = named.as_ref().map_or(host.home.join(".docker"), PathBuf::from).join("config.json");
             let context = files::read_json::<Value>(&settings).ok().flatten().map(|all| all["currentContext"].clone());
             // Under systemd, the socket outlasts the daemon.
-            json!([variables, context, modified(socket), modified(&socket.with_extension("pid"))])
+            json!([path, named, variables, context, modified(socket), modified(&socket.with_extension("pid"))])
         }
         Place::PodmansListOfImages(_) => {
-            let names = "CONTAINERS_STORAGE_CONF CONTAINERS_CONF CONTAINER_CONNECTION CONTAINER_HOST PATH STORAGE_DRIVER \
-                         XDG_DATA_HOME";
-            let variables: Vec<_> = names.split(' ').map(|name| env::var(name).ok()).collect();
+            let named = ["CONTAINERS_STORAGE_CONF", "CONTAINERS_CONF"].map(|name| env::var(name).ok());
+            let variables = ["CONTAINER_CONNECTION", "CONTAINER_HOST", "STORAGE_DRIVER", "XDG_DATA_HOME"];
+            let variables = variables.map(|name| env::var(name).ok());
             let directories = ["/etc/containers".into(), host.config.with_file_name("containers")];
             let settings = directories.iter().flat_map(|it| [it.join("storage.conf"), it.join("containers.conf")]);
-            let programs = env::split_paths(variables[4].as_deref().unwrap_or_default()).map(|it| it.join("podman"));
-            let files = settings.chain(programs).chain(variables[..2].iter().flatten().map(PathBuf::from));
+            let programs = env::split_paths(&path).map(|it| it.join("podman"));
+            let files = settings.chain(programs).chain(named.iter().flatten().map(PathBuf::from));
             let times: Vec<_> = files.map(|file| modified(&file)).collect();
             // The machine may have more memory after a reboot.
-            json!([variables, times, fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()])
+            json!([path, named, variables, times, fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()])
         }
     }
 }

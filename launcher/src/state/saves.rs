@@ -9,7 +9,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 
-/// The first line of a stored round. The rest is postcard's encoding of `Round`.
+/// The first line of a stored round. The rest is postcard's encoding of `Round`. A release takes a round that it
+/// can't read for lost, so a new format needs a new version of the checkpoint's record too.
 const FORMAT: &[u8] = b"yolo saves 1\n";
 
 /// What one look at the workspace has found.

@@ -13,6 +13,7 @@ use cap_std::{
     fs::{Dir, OpenOptions, OpenOptionsExt},
 };
 use nix::libc::O_NONBLOCK;
+use rayon::prelude::*;
 use std::{
     collections::BTreeMap,
     io::{self, Read},
@@ -62,7 +63,8 @@ pub fn among<'a>(workspace: &Path, paths: impl Iterator<Item = &'a Path>) -> Dec
 
 /// The outermost first, and only as many as detection would look at before it says that there are too many.
 pub fn worth_reading<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<&'a Path> {
-    let mut declarations: Vec<_> = paths.filter(|path| yolo_tools::is_declaration(path)).collect();
+    let mut declarations: Vec<_> =
+        Vec::from_iter(paths).into_par_iter().filter(|path| yolo_tools::is_declaration(path)).collect();
     declarations.sort_by_cached_key(|path| path.iter().count());
     declarations.truncate(yolo_tools::MAX_FILES + 1);
     declarations

@@ -18,8 +18,10 @@ use crate::{
     spec::{Abilities, Part},
     state::{
         Project,
-        checkpoints::{self, Cause, Checkpoints},
+        checkpoints::{Cause, Checkpoints},
         objects::Hash,
+        places::Projects,
+        runs::RunDirectory,
         saves,
     },
 };
@@ -63,6 +65,7 @@ impl Walked {
         let mut chosen = chosen?;
         let reused = newest.map(|(hash, earlier)| {
             contents::reuse(&mut chosen.snapshot, &earlier);
+            earlier.drop_in_background();
             hash
         });
         Ok(Self { rules, scope, chosen, reused, time: Instant::now() })
@@ -190,9 +193,17 @@ pub fn tidy(host: &Host, project_state: &Path) -> Result<()> {
 
 /// The last walk, once `sandbox` is gone. Returns false if it must be tried again later.
 pub fn end(host: &Host, sandbox: &str, anchors: Option<&Anchors>) -> Result<bool> {
-    match guard::leave(host, sandbox, anchors)? {
-        Left::Checked(state, snapshot) => {
-            session::finish(&Checkpoints::lock(host, &state)?, sandbox, snapshot).map(|()| true)
+    let read_start = || {
+        let record = RunDirectory::named(host, sandbox).record().ok()??;
+        session::start(&Projects::new(&host.state).path(&record.project), sandbox).ok().map(|(_, before)| before)
+    };
+    let (left, before) = thread::scope(|threads| {
+        let before = threads.spawn(read_start);
+        (guard::leave(host, sandbox, anchors), before.join().expect("it does not panic"))
+    });
+    match left? {
+        Left::Checked(state, after) => {
+            session::finish(&Checkpoints::lock(host, &state)?, sandbox, before, after).map(|()| true)
         }
         Left::NothingToCheck => Ok(true),
         Left::ProjectNotFound => Ok(false),
@@ -201,8 +212,8 @@ pub fn end(host: &Host, sandbox: &str, anchors: Option<&Anchors>) -> Result<bool
 
 /// How many files `sandbox` has changed so far. It is asked often, so it takes no lock and stores nothing.
 pub fn count_changes(project: &Project, sandbox: &str) -> Result<usize> {
-    let (objects, start) = checkpoints::start_of(&project.state, sandbox).context("there is no checkpoint yet")?;
-    let before = Snapshot::load(&objects, start)?.moved_to(&project.workspace);
+    let (objects, before) = session::start(&project.state, sandbox)?;
+    let before = before.moved_to(&project.workspace);
     let now = session::look_again(&before, &before.left_out(), Locked::Leave);
     let mut changes = changes::between(&before, &now, &objects);
     changes.retain(|change| !before.is_history(change.path) && !project.is_in_git_store(change.path));

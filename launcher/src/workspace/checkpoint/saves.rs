@@ -5,7 +5,7 @@ use super::{contents, git_view, session};
 use crate::{
     host::Host,
     state::{
-        checkpoints::{self, Checkpoint, Checkpoints},
+        checkpoints::{Checkpoint, Checkpoints},
         saves::{Round, Saved},
     },
     workspace::tree::{BLOCK_BYTES, Entry, Locked, Snapshot, open},
@@ -58,8 +58,7 @@ struct Keeper {
 
 impl Keeper {
     fn new(project_state: &Path, sandbox: &str) -> Option<Self> {
-        let (objects, start) = checkpoints::start_of(project_state, sandbox)?;
-        let start = Snapshot::load(&objects, start).ok()?;
+        let (_, start) = session::start(project_state, sandbox).ok()?;
         Some(Self { last: start.clone(), start, bytes_by_path: HashMap::new() })
     }
 

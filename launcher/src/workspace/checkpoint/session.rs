@@ -4,8 +4,8 @@ use super::{contents, retention};
 use crate::{
     host::{files, program},
     state::{
-        checkpoints::{Cause, Checkpoint, Checkpoints},
-        objects::Hash,
+        checkpoints::{self, Cause, Checkpoint, Checkpoints},
+        objects::{Hash, Objects},
     },
     workspace::tree::{Entry, Identity, Locked, Snapshot, changes, walk_all_but},
 };
@@ -55,10 +55,17 @@ pub fn is_known(snapshot: &Snapshot, path: &Path) -> bool {
     !matches!(path.ancestors().find_map(|above| snapshot.get(above)), Some(Entry::LeftOut(_)))
 }
 
-/// Records `after` as the end of the sandbox's session.
-pub fn finish(checkpoints: &Checkpoints, sandbox: &str, mut after: Snapshot) -> Result<()> {
+/// The files as a running sandbox's session has found them. It takes no lock.
+pub fn start(project_state: &Path, sandbox: &str) -> Result<(Objects, Snapshot)> {
+    let (objects, hash) = checkpoints::start_of(project_state, sandbox).context("there is no checkpoint yet")?;
+    Snapshot::load(&objects, hash).map(|snapshot| (objects, snapshot))
+}
+
+/// Records `after` as the end of the sandbox's session. `before` is its start, if the caller has read that.
+pub fn finish(checkpoints: &Checkpoints, sandbox: &str, before: Option<Snapshot>, mut after: Snapshot) -> Result<()> {
     let Some(checkpoint) = checkpoints.of_sandbox(sandbox) else { return Ok(()) };
-    let before = Snapshot::load(&checkpoints.objects, checkpoint.before)?.moved_to(&after.workspace);
+    let before = before.map_or_else(|| Snapshot::load(&checkpoints.objects, checkpoint.before), Ok)?;
+    let before = before.moved_to(&after.workspace);
     read_what_changed(checkpoints, &before, &mut after);
     let changes = changes::between(&before, &after, &checkpoints.objects).len();
     if changes == 0
@@ -68,8 +75,9 @@ pub fn finish(checkpoints: &Checkpoints, sandbox: &str, mut after: Snapshot) -> 
         checkpoints.remove(&checkpoint)?;
         return retention::remove_unused_objects(checkpoints);
     }
-    let after = if after == before { checkpoint.before } else { after.save(&checkpoints.objects)? };
-    checkpoints.save(&Checkpoint { after: Some(after), changes, ..checkpoint })
+    let list = if after == before { checkpoint.before } else { after.save(&checkpoints.objects)? };
+    [before, after].into_iter().for_each(Snapshot::drop_in_background);
+    checkpoints.save(&Checkpoint { after: Some(list), changes, ..checkpoint })
 }
 
 /// Takes the checkpoint with which an undo can be taken back. `touched` are the paths that it will change.

@@ -196,9 +196,11 @@ pub fn choose(rules: &Rules, roots: &[PathBuf], history: Option<&Path>, earlier_
     treatments.retain(|path, _| !shared.contains(path));
 
     let room = MOST_PRIVATE.saturating_sub(private.len());
-    treatments.extend(still_to_be_made(rules, &snapshot).into_iter().take(room));
     let links = earlier_links.updated(&snapshot, |path, is_directory| rules.is_hidden(path, is_directory));
-    treatments.extend(files_with_secrets(rules, &snapshot, &links));
+    let (made, with_secrets) =
+        rayon::join(|| still_to_be_made(rules, &snapshot), || files_with_secrets(rules, &snapshot, &links));
+    treatments.extend(made.into_iter().take(room));
+    treatments.extend(with_secrets);
     for (link, target) in links.iter(&rules.workspace) {
         if rules.is_hidden(&link, target.is_dir()) && snapshot.get(&target).is_some() && !roots.contains(&target) {
             treatments.insert(target, Treatment::Hidden);

@@ -5,8 +5,10 @@ use crate::{
     workspace::tree::name_of,
 };
 use anyhow::{Result, ensure};
+use encoding_rs::{Encoding, UTF_8};
 use serde::{Deserialize, Serialize};
 use std::{
+    borrow::Cow,
     collections::{BTreeSet, HashSet},
     ops::Range,
     path::Path,
@@ -82,6 +84,7 @@ impl Masker {
 
     /// `None` if `text` has no secret.
     pub fn mask(&self, text: &[u8]) -> Option<Vec<u8>> {
+        let text = &*decoded(text);
         let scanner = Scanner::new(self.patterns.clone(), [], HashSet::new());
         let mut secrets: Vec<_> =
             scanner.locate(text).into_iter().filter_map(|(kind, found)| extent(text, kind, found)).collect();
@@ -113,6 +116,14 @@ impl Masker {
     }
 }
 
+/// PowerShell's `>` writes UTF-16, with a byte order mark. The bytes of any other file stay as they are.
+fn decoded(text: &[u8]) -> Cow<'_, [u8]> {
+    match Encoding::for_bom(text) {
+        Some((encoding, _)) if encoding != UTF_8 => encoding.decode(text).0.into_owned().into_bytes().into(),
+        _ => text.into(),
+    }
+}
+
 /// The ranges in order, with those that overlap made into one.
 fn merged(ranges: &mut [Range<usize>]) -> Vec<Range<usize>> {
     ranges.sort_by_key(|range| range.start);
@@ -128,6 +139,7 @@ fn merged(ranges: &mut [Range<usize>]) -> Vec<Range<usize>> {
 
 /// The last value that `text` gives to `name`.
 pub fn value_of(text: &[u8], name: &str) -> Option<String> {
+    let text = &*decoded(text);
     let found =
         assignments(text).filter(|assignment| assignment.name == name.as_bytes() && !assignment.is_comment).last()?;
     String::from_utf8(text[found.value].to_vec()).ok().filter(|value| !value.is_empty())
@@ -209,6 +221,16 @@ mod tests {
             "A=https://me:@@example.com/x\n",
         ] {
             assert_eq!(mask(&line.replacen('@', TOKEN, 1)), Some(line.replacen('@', "yolo-placeholder-for-A", 1)));
+        }
+    }
+
+    #[test]
+    fn file_in_utf16_is_masked_too() {
+        let text = format!("\u{feff}A={TOKEN}\r\nPORT=3000\r\n");
+        for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+            let bytes: Vec<_> = text.encode_utf16().flat_map(to_bytes).collect();
+            assert_eq!(Masker::default().mask(&bytes).unwrap(), b"A=yolo-placeholder-for-A\r\nPORT=3000\r\n");
+            assert_eq!(value_of(&bytes, "A").unwrap(), TOKEN);
         }
     }
 

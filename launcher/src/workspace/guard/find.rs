@@ -5,6 +5,7 @@ use super::{
     table::{self, folded},
 };
 use crate::workspace::tree::{Entry, Snapshot, name_of};
+use rayon::prelude::*;
 use std::{
     collections::{BTreeMap, HashSet},
     path::{Path, PathBuf},
@@ -46,7 +47,12 @@ pub fn guarded_files(scope: &Scope, snapshot: &Snapshot) -> Vec<Found> {
         old.site = old.site.take().min(new.site);
     };
     let mut of_git = Vec::new();
-    for (path, entry) in snapshot.iter() {
+    // Few entries matter, so all cores pick those out first.
+    let matters = |(path, entry): &(&Path, &Entry)| {
+        let name = folded(name_of(path));
+        matches!(entry, Entry::Link { .. }) || GIT_NAMES.contains(&name.as_str()) || table::starts_with(&name)
+    };
+    for (path, entry) in Vec::from_iter(snapshot.iter()).into_par_iter().filter(matters).collect::<Vec<_>>() {
         let (name, directory) = (folded(name_of(path)), || path.parent().unwrap_or(path));
         if matches!(entry, Entry::Link { .. }) && snapshot.is_history(path) {
             add(path, Role::Link, None, false);

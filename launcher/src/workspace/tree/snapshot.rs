@@ -189,6 +189,11 @@ impl Snapshot {
         self
     }
 
+    /// To free a large project's entries takes long enough to show in a start.
+    pub fn drop_in_background(self) {
+        rayon::spawn(|| drop(self));
+    }
+
     pub fn save(&self, objects: &Objects) -> Result<Hash> {
         Ok(objects.add(&self.encode()?)?)
     }
