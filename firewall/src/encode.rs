@@ -25,6 +25,8 @@ pub struct Element {
 const LOOPBACK_INDEX: u32 = 1;
 /// Deleting what does not exist is an error, so the object is added first. This works whether or not it exists.
 const RECREATE: [MsgType; 3] = [MsgType::Add, MsgType::Del, MsgType::Add];
+const ICMP_UNREACHABLE: u8 = 3;
+const ICMP6_UNREACHABLE: u8 = 1;
 const TCP_SYN: u8 = 0x02;
 const TCP_RST_AND_ACK: u8 = 0x14;
 
@@ -177,6 +179,14 @@ fn add_match(rule: &mut nftnl::Rule<'_>, condition: Match) {
             equals(rule, nft_expr!(meta l4proto), libc::IPPROTO_ICMPV6 as u8);
             equals(rule, transport_field(0, 1, libc::NFT_REG_1), kind);
             equals(rule, nft_expr!(payload ipv6 hoplimit), 255u8);
+        }
+        Match::IcmpUnreachable(family) => {
+            let (protocol, kind) = match family {
+                Family::V4 => (libc::IPPROTO_ICMP, ICMP_UNREACHABLE),
+                Family::V6 => (libc::IPPROTO_ICMPV6, ICMP6_UNREACHABLE),
+            };
+            equals(rule, nft_expr!(meta l4proto), protocol as u8);
+            equals(rule, transport_field(0, 1, libc::NFT_REG_1), kind);
         }
     }
 }

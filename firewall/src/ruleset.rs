@@ -109,6 +109,8 @@ pub enum Match {
     ResetOfSyn,
     /// An ICMPv6 message of this type that no router has forwarded.
     OnLinkIcmp6(u8),
+    /// ICMP's "destination unreachable", which only the kernel can send.
+    IcmpUnreachable(Family),
 }
 
 #[derive(Clone, Copy)]
@@ -250,6 +252,8 @@ fn output(inputs: &Inputs<'_>) -> Vec<Rule> {
         inputs.allowed.iter().map(|&(range, port)| vec![To(range), Tcp, Port(port.number), last(port.proxied)]);
     rules.extend(allowed.map(|matches| Rule(matches, admit)));
     rules.extend(discovery(ROUTER_SOLICITATION));
+    // The kernel sends this when a slow resolver answers a question twice. It is no try of the agent's, so it is not logged.
+    rules.extend(FAMILIES.map(|family| Rule(vec![IcmpUnreachable(family)], Drop)));
     rules.push(Rule(vec![], Goto(REFUSE)));
     rules
 }

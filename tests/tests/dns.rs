@@ -88,6 +88,19 @@ fn burst_of_answers_that_are_too_large_for_udp_is_answered_in_full() {
 }
 
 #[test]
+fn slow_resolver_causes_no_refusal_in_the_log() {
+    let bed = Bed::new();
+    bed.resolver.set_latency(std::time::Duration::from_millis(800));
+    let sandbox = start(&bed);
+    assert_eq!(python(&sandbox, "print(ask(['n1.wild.example']))"), "1");
+    eventually("the answer to a repeated question has met a closed port", || {
+        sandbox.sh("nstat -asz UdpNoPorts | awk 'NR > 1 { print $2 }'").ok() != "0"
+    });
+    assert_eq!(python(&sandbox, "print(ask(['n2.wild.example']))"), "1");
+    assert!(!sandbox.log().contains("refused"), "{}", sandbox.log());
+}
+
+#[test]
 fn agent_can_ask_from_a_port_that_the_gate_has_used() {
     let bed = Bed::new();
     let sandbox = start(&bed);
