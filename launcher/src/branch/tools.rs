@@ -29,6 +29,8 @@ pub fn have_changed(branch: &Branch, files: Option<String>) -> Result<bool> {
 }
 
 fn in_clone(branch: &Branch, files: Option<String>) -> Result<Declared> {
+    // The list is empty too if git could not make it.
+    let files = files.filter(|files| !files.is_empty());
     let listing = files.map_or_else(|| program::ask(&mut clone::script(branch, Input::Closed, &["files"])), Ok)?;
     let paths = tools::worth_reading(listing.split('\0').map(Path::new));
     if paths.is_empty() {

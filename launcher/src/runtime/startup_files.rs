@@ -84,7 +84,10 @@ impl Source<'_> {
         found.mode() & 0o777 == self.mode()
             && match self {
                 Self::Text(text) => fs::read(path).is_ok_and(|bytes| bytes == text.as_bytes()),
-                // Some package managers give every file the same mtime, but none can set a ctime.
+                // Nix and its like give every file the same mtime, and a link can be turned back to an older file.
+                Self::File(source, own) if own.mtime_nsec() == 0 => {
+                    own.modified().ok() == found.modified().ok() && fs::read(source).ok() == fs::read(path).ok()
+                }
                 Self::File(_, own) => {
                     (own.len(), own.modified().ok()) == (found.len(), found.modified().ok())
                         && (own.ctime(), own.ctime_nsec()) < (found.ctime(), found.ctime_nsec())
@@ -158,5 +161,9 @@ mod tests {
         assert_eq!(after(second), "boot:text skills/a:two skills/b:two\n");
         let third = "rm skills/a; mkdir skills/a; echo three >skills/a/file; echo https://me:pw@host >skills/b";
         assert_eq!(after(third), "boot:text skills/a/file:three\n");
+        let versions =
+            "rm -r skills/*; echo old >old; echo new >new; touch -t 200001010000 old new; ln -s ../new skills/c";
+        assert_eq!(after(versions), "boot:text skills/c:new\n");
+        assert_eq!(after("ln -sf ../old skills/c"), "boot:text skills/c:old\n");
     }
 }

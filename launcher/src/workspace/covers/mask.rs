@@ -5,10 +5,8 @@ use crate::{
     workspace::tree::name_of,
 };
 use anyhow::{Result, ensure};
-use encoding_rs::{Encoding, UTF_8};
 use serde::{Deserialize, Serialize};
 use std::{
-    borrow::Cow,
     collections::{BTreeSet, HashSet},
     ops::Range,
     path::Path,
@@ -84,7 +82,13 @@ impl Masker {
 
     /// `None` if `text` has no secret.
     pub fn mask(&self, text: &[u8]) -> Option<Vec<u8>> {
-        let text = &*decoded(text);
+        let masked = self.mask_as_it_is(text);
+        let text = masked.as_deref().unwrap_or(text);
+        let narrow = Some(narrowed(text)).filter(|narrow| narrow != text);
+        narrow.and_then(|narrow| self.mask_as_it_is(&narrow)).or(masked)
+    }
+
+    fn mask_as_it_is(&self, text: &[u8]) -> Option<Vec<u8>> {
         let scanner = Scanner::new(self.patterns.clone(), [], HashSet::new());
         let mut secrets: Vec<_> =
             scanner.locate(text).into_iter().filter_map(|(kind, found)| extent(text, kind, found)).collect();
@@ -116,12 +120,11 @@ impl Masker {
     }
 }
 
-/// PowerShell's `>` writes UTF-16, with a byte order mark. The bytes of any other file stay as they are.
-fn decoded(text: &[u8]) -> Cow<'_, [u8]> {
-    match Encoding::for_bom(text) {
-        Some((encoding, _)) if encoding != UTF_8 => encoding.decode(text).0.into_owned().into_bytes().into(),
-        _ => text.into(),
-    }
+/// Turns the ASCII characters of UTF-16 into single bytes. PowerShell writes that, and with `>>` a file gets lines in
+/// both encodings, which no decoder reads.
+fn narrowed(text: &[u8]) -> Vec<u8> {
+    let text = [b"\xff\xfe", b"\xfe\xff"].iter().find_map(|mark| text.strip_prefix(*mark)).unwrap_or(text);
+    text.iter().copied().filter(|byte| *byte != 0).collect()
 }
 
 /// The ranges in order, with those that overlap made into one.
@@ -139,7 +142,7 @@ fn merged(ranges: &mut [Range<usize>]) -> Vec<Range<usize>> {
 
 /// The last value that `text` gives to `name`.
 pub fn value_of(text: &[u8], name: &str) -> Option<String> {
-    let text = &*decoded(text);
+    let text = &narrowed(text);
     let found =
         assignments(text).filter(|assignment| assignment.name == name.as_bytes() && !assignment.is_comment).last()?;
     String::from_utf8(text[found.value].to_vec()).ok().filter(|value| !value.is_empty())
@@ -225,12 +228,18 @@ mod tests {
     }
 
     #[test]
-    fn file_in_utf16_is_masked_too() {
-        let text = format!("\u{feff}A={TOKEN}\r\nPORT=3000\r\n");
+    fn lines_in_utf16_are_masked_too_and_so_are_the_others_beside_them() {
+        let line = format!("A={TOKEN}\r\n");
         for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
-            let bytes: Vec<_> = text.encode_utf16().flat_map(to_bytes).collect();
-            assert_eq!(Masker::default().mask(&bytes).unwrap(), b"A=yolo-placeholder-for-A\r\nPORT=3000\r\n");
-            assert_eq!(value_of(&bytes, "A").unwrap(), TOKEN);
+            let [mark, wide] = ["\u{feff}", &line].map(|text| Vec::from_iter(text.encode_utf16().flat_map(to_bytes)));
+            let (mark, wide, narrow) = (&mark[..], &wide[..], line.as_bytes());
+            assert_eq!(Masker::default().mask(&[mark, wide].concat()).unwrap(), b"A=yolo-placeholder-for-A\r\n");
+            for text in [[mark, narrow, narrow], [mark, wide, narrow], [b"", narrow, wide]].map(|parts| parts.concat())
+            {
+                let masked = String::from_utf8(narrowed(&Masker::default().mask(&text).unwrap())).unwrap();
+                assert_eq!(masked.replace("-for-a-secret", "-for-A"), "A=yolo-placeholder-for-A\r\n".repeat(2));
+                assert_eq!(value_of(&text, "A").unwrap(), TOKEN);
+            }
         }
     }
 
