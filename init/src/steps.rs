@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 use std::{
-    fs::{self, File},
+    fs::{self, File, Permissions},
     io,
-    os::unix::fs::{MetadataExt, symlink},
+    os::unix::fs::{MetadataExt, PermissionsExt, symlink},
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -52,6 +52,7 @@ pub fn run_as_root(step: &RootStep) {
     // This fails where a mount is in the way, and then that is what the agent should see.
     let _ = match step {
         RootStep::MakeDirectory(path) => fs::create_dir_all(path),
+        RootStep::LetPass(path) => fs::set_permissions(path, Permissions::from_mode(0o711)),
         RootStep::Link { path, target } => {
             fs::create_dir_all(path.with_file_name("")).and_then(|()| symlink(target, path))
         }

@@ -48,5 +48,10 @@ impl Step {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum RootStep {
     MakeDirectory(PathBuf),
-    Link { path: PathBuf, target: PathBuf },
+    Link {
+        path: PathBuf,
+        target: PathBuf,
+    },
+    /// Lets anyone pass through this directory, and not list it.
+    LetPass(PathBuf),
 }

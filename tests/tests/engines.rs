@@ -329,6 +329,15 @@ fn users_workspace_is_writable_for_root() {
     assert_writable_when_owned_by(5000, Kind::Podman);
 }
 
+#[test]
+fn project_in_roots_directory_works_with_a_home_elsewhere() {
+    let (bed, engine) = Engine::with_bed(Kind::Podman);
+    sh(&format!("cd {:?}; mkdir -m 700 root root/project; touch root/key; mount --bind root /root", bed.path()));
+    let ran = engine.exec("touch new; ls /root /root/key").current_dir("/root/project").run();
+    assert!(bed.path().join("root/project/new").exists(), "{}", ran.stderr);
+    assert_eq!(ran.stdout, "");
+}
+
 fn assert_writable_when_owned_by(owner: u32, kind: Kind) {
     let (_bed, engine) = Engine::with_bed(kind);
     sh(&format!("cd {:?}; touch theirs; chown 1000:1000 theirs; chown {owner}:{owner} .; chmod 755 .", engine.project));

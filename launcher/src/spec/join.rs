@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 use yolo_policy::Layer;
-use yolo_protocol::{Bind, BootSettings, Step, login::LoginMode, variables};
+use yolo_protocol::{Bind, BootSettings, RootStep, Step, login::LoginMode, variables};
 
 /// A sandbox, described with no runtime in mind.
 #[derive(Default)]
@@ -142,6 +142,11 @@ pub fn join(outline: Outline<'_>, parts: Vec<Part>) -> Result<Spec> {
     boot.binds = covers.into_iter().map(|cover| as_bind(cover, &spec.mounts)).collect::<Result<_>>()?;
     if let (HostFiles::None, Some(mount)) = (outline.abilities.mounts, spec.mounts.first()) {
         bail!("this runtime has none of your machine's files, so it can't mount {:?}", mount.source);
+    }
+    // The image's /root is closed, and root may have a project there and a home elsewhere.
+    let outermost_in_root = spec.mounts.iter().find(|mount| mount.target.starts_with("/root"));
+    if outermost_in_root.is_some_and(|mount| mount.target != Path::new("/root")) {
+        boot.root_steps.push(RootStep::LetPass("/root".into()));
     }
     boot.remap = mounts_to_remap(&outline, &spec.mounts);
     spec.mounts_at_boot = !boot.remap.is_empty() || !boot.binds.is_empty();
