@@ -53,7 +53,6 @@ pub fn run(command: &[OsString]) -> Result<u8> {
     }
     let pids_limit = variables::pids_limit()?;
     let _run_directory_lock = lock_run_directory()?;
-    let user = User::prepare(settings.home.as_deref())?;
     let log_directory = settings.log.as_deref().unwrap_or(Path::new(LOG_DIRECTORY));
     let log = fs::create_dir_all(log_directory)
         .and_then(|()| Log::open(log_directory, "init").map(Rc::new))
@@ -61,9 +60,10 @@ pub fn run(command: &[OsString]) -> Result<u8> {
     // This fails harmlessly if the log, or a mount of it, is at that path already.
     let _ = symlink(log_directory, LOG_DIRECTORY);
     status::make_directory(log_directory)?;
-    activity::make_directory(&user)?;
 
     let starting = spawned.map(|spawned| spawned.start(&policy, log_directory, &settings)).transpose()?;
+    let user = User::prepare(settings.home.as_deref())?;
+    activity::make_directory(&user)?;
     for step in &settings.root_steps {
         steps::run_as_root(step);
     }

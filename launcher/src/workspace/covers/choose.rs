@@ -109,7 +109,7 @@ impl Rules {
         if self.is_hidden(path, is_directory) && !path.is_symlink() {
             return Some(Treatment::Hidden);
         }
-        let name = path.file_name().filter(|_| is_directory)?.to_str()?;
+        let name = is_directory.then(|| name_of(path))?.to_str()?;
         let kind = match name {
             "node_modules" if is_removed_by_yarn(&self.workspace, path) => return None,
             "node_modules" => Private::NodeModules,

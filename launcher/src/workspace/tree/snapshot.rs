@@ -2,10 +2,12 @@
 
 use crate::state::objects::{Hash, Objects};
 use anyhow::{Context, Result, bail};
+use rayon::slice::ParallelSliceMut;
 use serde::{Deserialize, Deserializer, Serialize};
 use std::{
-    collections::BTreeMap,
     ffi::{OsStr, OsString},
+    mem,
+    ops::Range,
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
     time::{SystemTime, UNIX_EPOCH},
@@ -109,14 +111,24 @@ pub struct Snapshot {
     pub roots: Vec<PathBuf>,
     /// The root that has Claude Code's transcripts.
     pub history: Option<PathBuf>,
-    /// By absolute path. Paths are compared as bytes, which is much faster than by their parts.
-    #[serde(deserialize_with = "all_at_once")]
-    pub(super) entries: BTreeMap<OsString, Entry>,
+    /// In the order of their absolute paths. Those are compared as bytes, which is much faster than by their parts.
+    #[serde(deserialize_with = "read_in_order")]
+    pub(super) entries: Entries,
 }
 
-/// postcard writes a map as a list of pairs, and a sorted list becomes a map with no search for each entry.
-fn all_at_once<'de, D: Deserializer<'de>>(list: D) -> Result<BTreeMap<OsString, Entry>, D::Error> {
-    Vec::deserialize(list).map(BTreeMap::from_iter)
+pub(super) type Entries = Vec<(OsString, Entry)>;
+
+/// Of two entries with one path, either stays.
+pub(super) fn in_order(mut entries: Entries) -> Entries {
+    if !entries.is_sorted_by(|(one, _), (next, _)| one < next) {
+        entries.par_sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
+        entries.dedup_by(|(one, _), (other, _)| one == other);
+    }
+    entries
+}
+
+fn read_in_order<'de, D: Deserializer<'de>>(list: D) -> Result<Entries, D::Error> {
+    Vec::deserialize(list).map(in_order)
 }
 
 /// The last part of a snapshot's path. It is several times as fast as `Path::file_name`.
@@ -126,7 +138,18 @@ pub fn name_of(path: &Path) -> &OsStr {
 
 impl Snapshot {
     pub fn get(&self, path: &Path) -> Option<&Entry> {
-        self.entries.get(path.as_os_str())
+        self.position(path.as_os_str()).ok().map(|at| &self.entries[at].1)
+    }
+
+    /// Where `path` is, or else where it would be.
+    fn position(&self, path: &OsStr) -> Result<usize, usize> {
+        self.entries.binary_search_by_key(&path, |(own, _)| own)
+    }
+
+    fn positions_below(&self, path: &Path) -> Range<usize> {
+        // `0` follows `/`.
+        let [start, end] = ["/", "0"].map(|last| OsString::from_iter([path.as_os_str(), last.as_ref()]));
+        self.position(&start).unwrap_or_else(|at| at)..self.position(&end).unwrap_or_else(|at| at)
     }
 
     /// A directory comes before all that is in it.
@@ -140,27 +163,28 @@ impl Snapshot {
 
     /// `path` itself, and all that is below it.
     pub fn within(&self, path: &Path) -> impl Iterator<Item = (&Path, &Entry)> + use<'_> {
-        // `0` follows `/`.
-        let [start, end] = ["/", "0"].map(|last| [path.as_os_str(), last.as_ref()].into_iter().collect::<OsString>());
-        let all = self.entries.get_key_value(path.as_os_str()).into_iter().chain(self.entries.range(start..end));
-        all.map(|(path, entry)| (Path::new(path), entry))
+        let own = self.position(path.as_os_str()).ok().map(|at| &self.entries[at]);
+        own.into_iter().chain(&self.entries[self.positions_below(path)]).map(|(path, entry)| (Path::new(path), entry))
     }
 
     /// Replaces `path` and all that is below it.
     pub fn replace(&mut self, path: &Path, entry: Option<Entry>) {
-        let old: Vec<_> = self.within(path).map(|(path, _)| path.as_os_str().to_owned()).collect();
-        for path in old {
-            self.entries.remove(&path);
-        }
-        self.entries.extend(entry.map(|entry| (path.into(), entry)));
+        self.entries.drain(self.positions_below(path));
+        let own = self.position(path.as_os_str()).map_or_else(|at| at..at, |at| at..at + 1);
+        self.entries.splice(own, entry.map(|entry| (path.into(), entry)));
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&Path, &Entry) -> bool) {
-        self.entries.retain(|path, entry| keep(Path::new(path), entry));
+        self.entries.retain(|(path, entry)| keep(Path::new(path), entry));
     }
 
+    /// An entry of `other` replaces one with the same path.
     pub fn add_all(&mut self, other: Self) {
-        self.entries.extend(other.entries);
+        if !other.entries.is_empty() {
+            self.retain(|path, _| other.get(path).is_none());
+            self.entries.extend(other.entries);
+            self.entries = in_order(mem::take(&mut self.entries));
+        }
     }
 
     pub fn left_out(&self) -> Vec<Identity> {
@@ -168,7 +192,7 @@ impl Snapshot {
             Entry::LeftOut(identity) => Some(*identity),
             _ => None,
         };
-        self.entries.values().filter_map(identity).collect()
+        self.entries.iter().map(|(_, entry)| entry).filter_map(identity).collect()
     }
 
     pub fn is_history(&self, path: &Path) -> bool {
@@ -178,13 +202,14 @@ impl Snapshot {
     /// The same, for a workspace that has been moved since.
     pub fn moved_to(mut self, workspace: &Path) -> Self {
         if self.workspace != workspace {
-            let former = std::mem::replace(&mut self.workspace, workspace.to_owned());
+            let former = mem::replace(&mut self.workspace, workspace.to_owned());
             let moved = |path: &Path| match path.strip_prefix(&former) {
                 Ok(rest) => workspace.components().chain(rest.components()).collect(),
                 Err(_) => path.to_owned(),
             };
             self.roots = self.roots.iter().map(|root| moved(root)).collect();
-            self.entries = self.entries.into_iter().map(|(path, entry)| (moved(path.as_ref()).into(), entry)).collect();
+            let entries = self.entries.into_iter().map(|(path, entry)| (moved(path.as_ref()).into(), entry));
+            self.entries = in_order(entries.collect());
         }
         self
     }

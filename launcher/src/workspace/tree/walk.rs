@@ -2,11 +2,10 @@
 
 use super::{
     open,
-    snapshot::{Entry, Identity, Snapshot, Stamp},
+    snapshot::{Entries, Entry, Identity, Snapshot, Stamp, in_order},
 };
 use cap_std::fs::{Dir, Metadata, MetadataExt};
 use nix::unistd::getuid;
-use rayon::slice::ParallelSliceMut;
 use std::{
     ffi::{OsStr, OsString},
     io,
@@ -32,7 +31,7 @@ struct Walk<'a> {
     locked: Locked,
     leave_out: &'a (dyn Fn(&Path, bool, Identity) -> bool + Sync),
     start: SystemTime,
-    entries: Mutex<Vec<(OsString, Entry)>>,
+    entries: Mutex<Entries>,
 }
 
 /// Lists `tops`, each of which is in one of the `roots`. `leave_out` is asked of each path below a top, and is told
@@ -52,9 +51,8 @@ pub fn walk(
             walk.add(entry.map(|entry| (top.into(), entry)));
         }
     });
-    let mut entries = walk.entries.into_inner().expect("no task panics");
-    entries.par_sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
-    Snapshot { roots: roots.to_vec(), entries: entries.into_iter().collect(), ..Snapshot::default() }
+    let entries = in_order(walk.entries.into_inner().expect("no task panics"));
+    Snapshot { roots: roots.to_vec(), entries, ..Snapshot::default() }
 }
 
 /// Lists all of a session's `roots`, but for what is `left_out`.
