@@ -7,7 +7,8 @@ use std::{
 };
 use yolo_tests::*;
 
-const FAILING_STEP: &str = "RUN echo 'yolo-phase: counting' && seq 100 && ls /missing";
+/// It prints on one stream, since an engine mixes two at any byte.
+const FAILING_STEP: &str = "RUN echo 'yolo-phase: counting' && seq 100 && ls /missing 2>&1";
 
 /// Has the user's own settings add `steps` to the image.
 fn add_steps(engine: &Engine, steps: &str) {
