@@ -69,6 +69,10 @@ pub fn judge(request: &mut Value) -> Result<Access, Refusal> {
     let text = request["query"].as_str().ok_or_else(unreadable)?;
     let document =
         Parser::new().recursion_limit(MAX_DEPTH).token_limit(20_000).parse_ast(text, "").map_err(|_| unreadable())?;
+    // A schema's definitions are not judged, and the parser takes broken ones that are printed as something else.
+    if !document.definitions.iter().all(Definition::is_executable_definition) {
+        return Err(unreadable());
+    }
     let given = if request["variables"].is_null() { json!({}) } else { request["variables"].take() };
     let Value::Object(variables) = outline(&given, 0)? else { return Err(unreadable()) };
     let mut access = Access { is_summary: true, ..Access::default() };
@@ -246,5 +250,18 @@ impl<'a> Walk<'a> {
                 }
             }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn request_with_a_schemas_definition_is_refused() {
+        let is_judged = |text: &str| judge(&mut json!({ "query": text })).is_ok();
+        assert!(is_judged("{ viewer { ...name } } fragment name on User { login }"));
+        assert!(!is_judged("{ viewer { login } } schema { query: Query }"));
+        assert!(!is_judged("scalar Name { viewer { login } }"));
     }
 }
