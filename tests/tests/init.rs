@@ -140,8 +140,9 @@ fn hundreds_of_orphans_are_reaped() {
 #[test]
 fn terminal_gives_input_size_ctrl_z_and_ctrl_c() {
     let bed = Bed::new();
+    // A `read` may time out in the middle of a line.
     let agent = "trap 'stty size' WINCH; trap 'echo continued' CONT; trap 'exit 3' INT
-                 echo ready; while :; do read -t 0.1 line && echo \"got $line\"; done";
+                 echo ready; while :; do read -t 0.1 part && echo \"got $line$part\"; line+=$part; done";
     let boot = bed.boot("");
     let tmux = Tmux::start(&boot.command(&["bash", "-c", agent]));
     tmux.expect("ready");

@@ -262,6 +262,7 @@ mod tests {
         let is_judged = |text: &str| judge(&mut json!({ "query": text })).is_ok();
         assert!(is_judged("{ viewer { ...name } } fragment name on User { login }"));
         assert!(!is_judged("{ viewer { login } } schema { query: Query }"));
+        assert!(!is_judged("schema"));
         assert!(!is_judged("scalar Name { viewer { login } }"));
     }
 }
