@@ -4,7 +4,7 @@
 use std::{env, error::Error, fs, path::Path};
 use walkdir::WalkDir;
 
-const INIT_SOURCE: [&str; 16] = [
+const INIT_SOURCE: [&str; 20] = [
     ".cargo",
     "Cargo.lock",
     "Cargo.toml",
@@ -21,6 +21,10 @@ const INIT_SOURCE: [&str; 16] = [
     "proxy/src",
     "secrets/Cargo.toml",
     "secrets/src",
+    "sync/Cargo.toml",
+    "sync/src",
+    "tools/Cargo.toml",
+    "tools/src",
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {

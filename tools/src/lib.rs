@@ -8,6 +8,7 @@
 
 mod choose;
 mod declaration;
+pub mod directories;
 mod ecosystems;
 mod files;
 mod formats;

@@ -1,0 +1,60 @@
+//! A directory whose paths are opened one name at a time, so that no link is ever followed.
+
+use crate::path::RelPath;
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
+use std::{
+    fs::File,
+    io::{self, ErrorKind},
+    os::fd::{AsFd, OwnedFd},
+    path::{Path, PathBuf},
+};
+
+pub struct Root {
+    pub path: PathBuf,
+    top: OwnedFd,
+}
+
+impl Root {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        Ok(Self { path: path.to_owned(), top: fs::open(path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())? })
+    }
+
+    /// Whether its path still leads to this very directory.
+    pub fn is_in_place(&self) -> bool {
+        let identity = |stat: Stat| (stat.st_dev, stat.st_ino);
+        fs::stat(&self.path).is_ok_and(|there| fs::fstat(&self.top).is_ok_and(|own| identity(own) == identity(there)))
+    }
+
+    pub fn directory(&self, path: &RelPath) -> io::Result<OwnedFd> {
+        let mut names = path.names();
+        let first = open_in(&self.top, names.next().unwrap_or(b"."), OFlags::DIRECTORY)?;
+        names.try_fold(first, |above, name| open_in(above, name, OFlags::DIRECTORY))
+    }
+
+    /// Opens a regular file for reading.
+    pub fn file(&self, path: &RelPath) -> io::Result<File> {
+        file_in(self.directory(&path.parent())?, path.name())
+    }
+}
+
+pub(crate) fn open_in(directory: impl AsFd, name: &[u8], flags: OFlags) -> io::Result<OwnedFd> {
+    let flags = flags | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    Ok(fs::openat(directory, name, flags, Mode::RUSR | Mode::WUSR)?)
+}
+
+pub(crate) fn file_in(directory: impl AsFd, name: &[u8]) -> io::Result<File> {
+    let file = open_in(directory, name, OFlags::RDONLY)?;
+    if kind(&fs::fstat(&file)?) == FileType::RegularFile { Ok(file.into()) } else { Err(ErrorKind::NotFound.into()) }
+}
+
+/// Returns `None` if nothing is there.
+pub(crate) fn stat_in(directory: impl AsFd, name: &[u8]) -> io::Result<Option<Stat>> {
+    match fs::statat(directory, name, AtFlags::SYMLINK_NOFOLLOW) {
+        Err(rustix::io::Errno::NOENT) => Ok(None),
+        stat => Ok(Some(stat?)),
+    }
+}
+
+pub(crate) fn kind(stat: &Stat) -> FileType {
+    FileType::from_raw_mode(stat.st_mode)
+}

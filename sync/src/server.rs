@@ -1,0 +1,265 @@
+//! The copy's end of the link. It runs in the sandbox with the agent's rights, and decides nothing: the host takes none of
+//! its words on trust.
+
+use crate::{
+    git::{FactChange, GitRules, Key, Repository},
+    link::Link,
+    messages::{GitTask, Report, Request},
+    node::{Hash, Node},
+    path::RelPath,
+    read::copy_checked,
+    scan::Exceptions,
+    side::{Remembered, Side},
+    write::{self, Change},
+};
+use anyhow::{Context, Result};
+use bstr::ByteSlice;
+use std::{
+    fs::{self, File},
+    io::{self, Read, Write},
+    mem,
+    path::{Path, PathBuf},
+};
+
+/// The first line of a record. The rest is postcard's encoding of its generation and of `Remembered`.
+const FORMAT: &[u8] = b"yolo copy 1\n";
+
+pub struct Server {
+    pub link: Link,
+    pub copies: Vec<Copy>,
+    unwritten: Vec<(RelPath, String)>,
+}
+
+pub struct Copy {
+    pub side: Side,
+    record: PathBuf,
+    exceptions: Exceptions,
+    /// That of the record, if the host knows what that has.
+    generation: Option<u64>,
+    has_looked: bool,
+}
+
+/// A request that is more than a matter of files.
+pub enum Served {
+    Looked,
+    Agreed,
+    Told(String),
+    Closed,
+}
+
+struct NothingWithheld;
+
+impl GitRules for NothingWithheld {}
+
+impl Server {
+    pub fn new(link: Link) -> Self {
+        Self { link, copies: Vec::new(), unwritten: Vec::new() }
+    }
+
+    /// Waits for one request, and answers it.
+    pub fn serve_one(&mut self) -> Result<Option<Served>> {
+        let Self { link, copies, unwritten } = self;
+        match link.receive()? {
+            Request::Open { path, record, generation } => copies.push(Copy::open(&path, record, generation)?),
+            Request::Look { share, exceptions } => {
+                copies[share].look(link, exceptions)?;
+                return Ok(Some(Served::Looked));
+            }
+            Request::Read { share, changes } => {
+                changes.iter().try_for_each(|change| copies[share].send(link, change))?
+            }
+            Request::Write { share, changes, is_shared } => {
+                if let Err(error) = copies[share].write(link, &changes, is_shared)? {
+                    unwritten.extend(changes.into_iter().map(|change| (change.path, error.to_string())));
+                }
+            }
+            Request::Confirm => {
+                unwritten.drain(..).try_for_each(|(path, cause)| link.send(&Report::Unwritten(path, cause)))?;
+                link.send(&Report::Done)?;
+            }
+            Request::Git { share, checkout, task } => copies[share].serve_git(link, &checkout, task)?,
+            Request::Tell(text) => return Ok(Some(Served::Told(text))),
+            Request::Agreed => return Ok(Some(Served::Agreed)),
+            // Without a record, the next start only takes longer.
+            Request::Save { share, generation } => drop(copies[share].save(generation)),
+            Request::Close => return Ok(Some(Served::Closed)),
+        }
+        Ok(None)
+    }
+}
+
+impl Copy {
+    fn open(path: &Path, record: PathBuf, wanted: Option<u64>) -> Result<Self> {
+        let saved = Some(&record).filter(|record| record.is_file()).and_then(|record| fs::read(record).ok());
+        let saved = saved.and_then(|bytes| postcard::from_bytes::<(u64, Remembered)>(bytes.strip_prefix(FORMAT)?).ok());
+        let (generation, known) = saved.map_or_else(Default::default, |(generation, known)| (Some(generation), known));
+        let side = Side::open(path, known).with_context(|| format!("can't open the copy of {path:?}"))?;
+        let generation = generation.filter(|_| generation == wanted);
+        Ok(Self { side, record, exceptions: Exceptions::default(), generation, has_looked: false })
+    }
+
+    fn save(&self, generation: u64) -> Result<()> {
+        if self.side.is_unsaved || self.generation != Some(generation) {
+            let draft = self.record.with_extension("new");
+            fs::create_dir_all(self.record.with_file_name(""))?;
+            fs::write(&draft, postcard::to_extend(&(generation, &self.side.known), FORMAT.to_vec())?)?;
+            fs::rename(draft, &self.record)?;
+        }
+        Ok(())
+    }
+
+    fn look(&mut self, link: &mut Link, exceptions: Option<Exceptions>) -> Result<()> {
+        if let Some(exceptions) = exceptions {
+            self.exceptions = exceptions;
+            self.side.suspects.everything = true;
+        }
+        let is_first = !mem::replace(&mut self.has_looked, true);
+        let is_replaced = !self.side.root.is_in_place();
+        if is_replaced {
+            let path = self.side.root.path.clone();
+            // Anything else may be in its place.
+            let _ = fs::remove_file(&path);
+            fs::create_dir_all(&path)?;
+            self.side = Side::open(&path, Remembered::default())?;
+        }
+        // The agent may have taken the rights to the top away. Until it gives them back, nothing is known.
+        let found = self.side.look(&self.exceptions).unwrap_or_default();
+        let changed = self.side.look_at_git(&NothingWithheld);
+        let known = &self.side.known;
+        if is_first {
+            known.repositories.checkouts().for_each(|checkout| remove_locks(&checkout.within(&self.side.root.path)));
+        }
+
+        let is_lost = is_replaced || (is_first && known.index.iter().all(|(.., node)| node.content().is_none()));
+        if is_lost || (is_first && self.generation.is_none()) {
+            link.send(if is_lost { &Report::Lost } else { &Report::Everything })?;
+            for (directory, name, node) in known.index.iter() {
+                link.send(&Report::Node(directory.join(name), Some(node.clone())))?;
+            }
+            for checkout in known.repositories.checkouts() {
+                link.send(&Report::Checkout(checkout.clone()))?;
+                let mut facts = known.repositories.facts(checkout).into_iter().flatten();
+                facts.try_for_each(|(key, value)| link.send(&Report::Fact(key.clone(), Some(value.clone()))))?;
+            }
+        } else {
+            found.into_iter().try_for_each(|(path, _, node)| link.send(&Report::Node(path, node)))?;
+            for (checkout, changes) in changed {
+                link.send(&Report::Checkout(checkout))?;
+                changes.into_iter().try_for_each(|change| link.send(&Report::Fact(change.key, change.after)))?;
+            }
+        }
+        Ok(link.send(&Report::Looked { must_look_again: self.side.must_look_again() })?)
+    }
+
+    fn send(&mut self, link: &mut Link, change: &Change) -> io::Result<()> {
+        let root = &self.side.root;
+        let start =
+            || Hash::of_stream(root.file(&change.path).ok()?.take(change.kept_bytes())).ok().map(|(hash, _)| hash);
+        let is_append = change.is_append && start() == change.before.as_ref().and_then(Node::content);
+        link.send(&Report::Sending { is_append })?;
+        link.send_content(|to| {
+            let node = change.after.as_ref().ok_or(io::ErrorKind::InvalidInput)?;
+            copy_checked(root.file(&change.path)?, node, if is_append { change.kept_bytes() } else { 0 }, to)
+        })
+    }
+
+    /// The outer error is the link's own.
+    fn write(&mut self, link: &mut Link, changes: &[Change], is_shared: bool) -> io::Result<io::Result<()>> {
+        let mut unread = changes.iter().filter(|change| change.needs_content()).count();
+        let content = &mut |_: &Change, to: &mut dyn Write| {
+            unread -= 1;
+            link.receive_content(to, u64::MAX)?
+        };
+        let written = match changes {
+            [Change { path, before: Some(Node::LeftOut(_)), .. }] => remove_all(&path.within(&self.side.root.path)),
+            _ if is_shared => self.side.write(changes, content),
+            _ => write::apply(&self.side.root, changes, content),
+        };
+        (0..unread).try_for_each(|_| link.receive_content(&mut io::sink(), u64::MAX).map(drop))?;
+        Ok(written)
+    }
+
+    fn serve_git(&mut self, link: &mut Link, checkout: &RelPath, task: GitTask) -> io::Result<()> {
+        let top = self.side.root.path.clone();
+        let (repository, mut input) = (Repository::open(&checkout.within(&top)), Vec::new());
+        let mut is_received = false;
+        let mut receive = |to: &mut dyn Write| {
+            is_received = true;
+            link.receive_content(to, u64::MAX)?
+        };
+        let received = match (&task, &repository) {
+            (GitTask::Store(path), Ok(repository)) => repository.store(&path.within(&repository.common), &mut receive),
+            _ => receive(&mut input),
+        };
+        if !is_received {
+            link.receive_content(&mut io::sink(), u64::MAX).map(drop)?;
+        }
+
+        let side = &mut self.side;
+        let answer = |to: &mut dyn Write| -> Result<()> {
+            received?;
+            match task {
+                GitTask::Replace => {
+                    side.is_unsaved = true;
+                    let mut facts = side.known.repositories.replace(&top, checkout, None)?;
+                    if !input.is_empty() {
+                        facts = side.known.repositories.replace(&top, checkout, Some(&input))?;
+                    }
+                    to.write_all(&postcard::to_stdvec(&facts)?)?;
+                }
+                GitTask::Lacking => to.write_all(&repository?.lacking(&input)?)?,
+                GitTask::Pack => {
+                    repository.and_then(|repository| repository.pack(&repository.reachable(&input)?, to))?
+                }
+                GitTask::ReadLargeFile => {
+                    drop(io::copy(&mut File::open(repository?.large_file_store().join(input.to_path()?))?, to)?)
+                }
+                GitTask::Store(_) => drop(repository?),
+                GitTask::Apply => {
+                    let (repository, changes) = (repository?, postcard::from_bytes::<Vec<FactChange>>(&input)?);
+                    detach_other_worktrees(side, &repository, &changes)?;
+                    side.is_unsaved = true;
+                    to.write_all(&postcard::to_stdvec(&side.known.repositories.apply(
+                        checkout,
+                        &repository,
+                        &changes,
+                    ))?)?;
+                }
+            }
+            Ok(())
+        };
+        link.send(&Report::Done)?;
+        link.send_content(|to| answer(to).map_err(|error| io::Error::other(format!("{error:#}"))))
+    }
+}
+
+/// A worktree that the agent has made beside the workspace keeps its files when the user moves its branch.
+fn detach_other_worktrees(side: &Side, repository: &Repository, changes: &[FactChange]) -> Result<()> {
+    for (branch, place) in repository.checked_out()? {
+        let is_moved = changes.iter().any(|change| change.key == Key::Ref(branch.clone()));
+        if let Some(other) = Repository::open(&place).ok().filter(|_| is_moved && !place.starts_with(&side.root.path)) {
+            other.ask(&["update-ref", "--no-deref", "HEAD", "HEAD"], b"")?;
+        }
+    }
+    Ok(())
+}
+
+/// A git that was ended with the last agent may have left these.
+fn remove_locks(work_tree: &Path) {
+    let Ok(Repository { own, common, .. }) = Repository::open(work_tree) else { return };
+    let places = [own, common.join("refs/heads"), common];
+    for entry in places.iter().flat_map(fs::read_dir).flatten().flatten() {
+        if entry.file_name().as_encoded_bytes().ends_with(b".lock") {
+            // If it stays, git names it.
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}
+
+fn remove_all(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata() {
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
+        Ok(_) => fs::remove_file(path),
+        Err(_) => Ok(()),
+    }
+}
