@@ -102,8 +102,9 @@ cluster: base cluster-programs
     cargo build --locked --workspace --exclude yolo-fuzz --bins
     target/debug/cluster
 
-# Kill each part at many moments; then run mixed traffic, faults and floods (as root)
+# Simulate the sync at length; kill each part at many moments; then run mixed traffic, faults and floods (as root)
 soak minutes="30" *parts: base build
+    [ $# -gt 1 ] || YOLO_TEST_TIMES=$1 cargo test --locked --package yolo --lib -- workspace::tests::simulation workspace::tests::parity
     MINUTES=$1 cargo bench --locked --package yolo-tests --bench soak -- {{ parts }}
 
 # Make docs/watch.svg from the real screen of `yolo watch` (as root)

@@ -54,4 +54,4 @@ except RuntimeError: os._exit(0)
 os._exit(1)'
 report "processes are limited" "set YOLO_PIDS_LIMIT to 4096 or less"
 touch written
-report "the workspace is writable" "use a file system with id-mapped mounts for XDG_STATE_HOME, or run yolo as another user than root"
+report "the workspace is writable" "put XDG_STATE_HOME on a file system that the runtime can share"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Makes new copies of the host's dependencies and hooks work in the sandbox. It runs there, as the agent. Its arguments
-# are pairs of a kind and a directory.
+# come in threes: a kind, a directory, and the command that installs what the lock file beside it says.
 set -uo pipefail
 shopt -s nullglob
 
@@ -10,24 +10,15 @@ empty() { find "$1" -mindepth 1 -maxdepth 1 ! -name .yolo-new-copy -exec rm -rf 
 # A copy works unless it has programs for another system.
 node_modules() {
     cd "$1/.." || return
-    local install
     if [ -f "$1/.modules.yaml" ]; then
         # pnpm refuses a directory that was filled from another store.
         sed -i -E "s|^( *\"?storeDir\"?: \"?).*/(v[0-9]+\"?,?)$|\1$HOME/.local/share/pnpm/store/\2|" "$1/.modules.yaml"
     fi
     has_foreign_program "$1" || { rebuild_addons "$1"; return; }
-    if [ -f pnpm-lock.yaml ]; then
-        install="npx --yes pnpm install --frozen-lockfile"
-    elif [ -f yarn.lock ]; then
-        install="yarn install --frozen-lockfile"
-    elif [ -f package-lock.json ]; then
-        install="npm ci"
-    else
-        # It is a package of a workspace, which the install at the top fills.
-        return 0
-    fi
-    say "$1 has programs for another system, so the sandbox runs \`$install\`"
-    empty "$1" && $install
+    # With no lock file it is a package of a workspace, which the install at the top fills.
+    [ -n "$2" ] || return 0
+    say "$1 has programs for another system, so the sandbox runs \`$2\`"
+    empty "$1" && $2
 }
 
 # An addon that was compiled for the host's Node or C library may not load here.
@@ -83,12 +74,12 @@ git_hooks() {
     find "$1" -maxdepth 1 -type f -exec sed -i 's/^INSTALL_PYTHON=.*/INSTALL_PYTHON=/' {} +
 }
 
-while [ $# -ge 2 ]; do
+while [ $# -ge 3 ]; do
     case $1 in
-    node) node_modules "$2" ;;
+    node) node_modules "$2" "$3" ;;
     python) virtual_environment "$2" ;;
     hooks) git_hooks "$2" ;;
     esac || say "could not fill $2. Yours is untouched; the agent can install what it needs"
     rm -f "$2/.yolo-new-copy"
-    shift 2
+    shift 3
 done

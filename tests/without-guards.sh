@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Takes each guard in guards.tsv out of a copy of the tree, and checks that its test then fails. A line there is a
-# file, a sed expression, a test program and a test.
+# file, a sed expression, a test program and a test. The program `lib` is the launcher's own tests.
 set -euo pipefail
 root=$(readlink -f "$(dirname "$0")/..")
 copy=$root/target/without-guards
@@ -11,7 +11,8 @@ ln -sf "$root"/target/{base.tar,cluster,github,go} "$copy/target"
 cd "$copy"
 
 all=(--quiet --locked --workspace --exclude yolo-fuzz)
-passes() { timeout 600 cargo test "${all[@]}" --test "$1" -- --exact "$2" >test.log 2>&1; }
+flag_for() { if [ "$1" = lib ]; then echo --lib; else echo "--test=$1"; fi; }
+passes() { timeout 600 cargo test "${all[@]}" "$(flag_for "$1")" -- --exact "$2" >test.log 2>&1; }
 
 # Each test must pass with its guard in place, or its failure without the guard would prove nothing.
 cargo build "${all[@]}" --bins --tests
@@ -25,7 +26,7 @@ while IFS=$'\t' read -r file edit program test <&3; do
     sed -i -E "$edit" "$file"
     if cmp -s "$file" "$root/$file"; then
         verdict="THE EDIT DOES NOT APPLY"
-    elif ! cargo build "${all[@]}" --bins --test "$program" 2>build.log; then
+    elif ! cargo build "${all[@]}" --bins "$(flag_for "$program")" 2>build.log; then
         verdict="THE EDIT DOES NOT COMPILE"
     elif passes "$program" "$test" || ! grep -q '1 failed' test.log; then
         verdict="NOT NOTICED"

@@ -31,7 +31,7 @@ jobs:
       - uses: actions/checkout@v4
       - if: runner.os == 'Linux'
         run: sudo apt-get update && sudo apt-get install -y libmnl-dev libnftnl-dev
-      - run: cargo test --locked --package yolo --package yolo-policy --package yolo-secrets
+      - run: cargo test --locked --package yolo --package yolo-policy --package yolo-secrets --package yolo-sync
       - run: cargo install --locked just && just dist
       - uses: actions/upload-artifact@v4
         with:

@@ -1,16 +1,17 @@
 //! What Claude Code is doing. Its hooks run `yolo-init note`, as the agent, which keeps that in one file.
 
 use crate::{
+    copy,
     paths::{ACTIVITY, ACTIVITY_DIRECTORY},
     user::User,
 };
 use anyhow::{Context, Result};
 use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::{
     env,
     fs::{self, File},
-    io::{self, Read, Seek, SeekFrom},
+    io::{self, Read, Seek, SeekFrom, Write},
     os::unix::fs::{OpenOptionsExt, PermissionsExt, lchown},
     time::SystemTime,
 };
@@ -39,6 +40,15 @@ pub fn note() -> Result<()> {
     let input: Value = serde_json::from_reader(io::stdin().lock())?;
     if is_from_a_claude_that_the_agent_started() {
         return Ok(());
+    }
+    let event = input["hook_event_name"].as_str().unwrap_or_default();
+    // Claude acts on what the user has saved, and is not reported as finished before its work has landed.
+    if matches!(event, "UserPromptSubmit" | "Stop" | "StopFailure") {
+        copy::wait_for_agreement()?;
+    }
+    if let Some(news) = matches!(event, "UserPromptSubmit" | "PostToolBatch").then(copy::take_news).flatten() {
+        let output = json!({ "hookSpecificOutput": { "hookEventName": event, "additionalContext": news } });
+        writeln!(io::stdout(), "{output}")?;
     }
     let directory = File::open(ACTIVITY_DIRECTORY)?;
     directory.lock()?;
@@ -99,7 +109,6 @@ fn last_message_in(transcript: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use serde_json::json;
 
     fn states(inputs: &[Value]) -> Vec<State> {
         let next = |activity: &mut Activity, input| {

@@ -4,10 +4,10 @@ use crate::{exit, memory, paths, pids::PidsLimit, privileges, publish::publish, 
 use anyhow::{Context, Result};
 use nix::{
     sys::signal::SigSet,
-    unistd::{Pid, setpgid},
+    unistd::{Pid, dup2_stdin, dup2_stdout, setpgid},
 };
 use serde::{Deserialize, Serialize};
-use std::{env, ffi::OsString, fs, io, process::Command};
+use std::{env, ffi::OsString, fs, io, os::fd::OwnedFd, process::Command};
 use yolo_protocol::{BootSettings, variables};
 
 /// Changes to the environment. `None` removes a variable.
@@ -19,8 +19,6 @@ pub struct Agent {
     pub user: User,
     pub pids: PidsLimit,
     pub variables: Variables,
-    /// Whether its files may be stored as another user's, even root's.
-    pub is_remapped: bool,
     pub has_own_kernel: bool,
 }
 
@@ -42,21 +40,32 @@ impl Agent {
     }
 
     pub fn spawn(&self, command: &[OsString]) -> Result<Pid> {
-        sys::fork(|| exit::status(self.exec(command))).context("can't start the agent")
+        let take_terminal = || {
+            terminal::hand_over(&self.user);
+            memory::be_killed_first().context("can't set the out-of-memory score")
+        };
+        sys::fork(|| exit::status(self.exec(command, take_terminal))).context("can't start the agent")
     }
 
-    /// Returns only on failure.
-    fn exec(&self, command: &[OsString]) -> Result<u8> {
+    /// Starts a program of yolo's that has the agent's rights, with this standard input and output.
+    pub fn spawn_beside(&self, command: &[OsString], [input, output]: [OwnedFd; 2]) -> Result<Pid> {
+        let take_streams = || Ok(dup2_stdin(&input).and_then(|()| dup2_stdout(&output))?);
+        Ok(sys::fork(|| exit::status(self.exec(command, take_streams)))?)
+    }
+
+    /// `prepare` runs while the process is still root. Returns only on failure.
+    fn exec(&self, command: &[OsString], prepare: impl FnOnce() -> Result<()>) -> Result<u8> {
         let directory = env::current_dir()?;
         // The agent gets a process group of its own, so that the terminal's signals reach it alone.
         setpgid(Pid::this(), Pid::this())?;
-        terminal::hand_over(&self.user);
+        prepare()?;
         self.pids.apply().context("can't set the pids limit")?;
-        memory::be_killed_first().context("can't set the out-of-memory score")?;
+
         privileges::drop_to(self.user.uid(), self.user.gid(), &[])?;
-        seccomp::forbid_set_id_files(self.is_remapped).context("can't load the seccomp filter")?;
+        seccomp::forbid_setuid_files().context("can't load the seccomp filter")?;
         sys::close_on_exec_from(3).context("can't close stray descriptors")?;
-        // Enter the directory again, because a remapped mount may cover it by now.
+
+        // Root could enter any directory, so this is the first check of the agent's own right to.
         env::set_current_dir(&directory)
             .with_context(|| format!("uid {} can't enter {directory:?}; set YOLO_USER to its owner", self.user.uid))?;
         SigSet::empty().thread_set_mask()?;

@@ -3,13 +3,12 @@
 use crate::{
     activity,
     agent::Agent,
-    bind,
     control::Control,
-    environment, guards, login,
+    copy, environment, guards, login,
     memory::{self, MemoryWatch},
     paths::{LOG_DIRECTORY, RUN_DIRECTORY},
     pids::PidsLimit,
-    privileges, remap, status, steps,
+    privileges, status, steps,
     supervisor::Supervisor,
     tether,
     user::User,
@@ -67,8 +66,6 @@ pub fn run(command: &[OsString]) -> Result<u8> {
     for step in &settings.root_steps {
         steps::run_as_root(step);
     }
-    let supervisor = supervisor.with_covers(bind::all(&settings.binds)?);
-    remap::to_user(&settings.remap, &user)?;
     let pids = PidsLimit::prepare(pids_limit, &user)?;
     let memory = MemoryWatch::start(has_own_kernel);
     if let Err(explanation) = memory::prevent_group_kill() {
@@ -91,7 +88,7 @@ pub fn run(command: &[OsString]) -> Result<u8> {
 
     // Only now may `enter` start anything.
     let variables = [environment::for_tools(&settings, &user.home), behind_guards].concat();
-    let mut agent = Agent { user, pids, variables, is_remapped: !settings.remap.is_empty(), has_own_kernel };
+    let mut agent = Agent { user, pids, variables, has_own_kernel };
     agent.publish()?;
     let mut tether = None;
     if settings.is_tethered {
@@ -105,8 +102,10 @@ pub fn run(command: &[OsString]) -> Result<u8> {
             agent = Agent::published()?;
         }
     }
+    let copy = settings.has_copy.then(|| copy::start(&agent)).transpose()?;
     let pid = agent.spawn(command)?;
-    let outcome = drop_to_supervisor().and_then(|()| supervisor.watch(pid, Some(&mut control), tether.as_ref()));
+    let outcome =
+        drop_to_supervisor().and_then(|()| supervisor.watch_session(pid, copy, &mut control, tether.as_ref()));
     Supervisor::end_all();
     tether::report_if_all_have_ended();
     if agent.pids.was_hit() {
@@ -125,7 +124,7 @@ pub fn enter(command: &[OsString]) -> Result<u8> {
     let supervisor = Supervisor::new()?;
     let pid = Agent::published()?.spawn(command)?;
     drop_to_supervisor()?;
-    supervisor.watch(pid, None, None)
+    supervisor.watch(pid)
 }
 
 /// From here on, the process only needs to signal the processes of other users.

@@ -36,7 +36,7 @@ pub fn run(server: &[OsString]) -> Result<u8> {
         let _ = nix::sys::signal::SigSet::empty().thread_set_mask();
         exit::status(Err(command.exec().into()))
     })?;
-    supervisor.watch(server, None, None)?;
+    supervisor.watch(server)?;
     Supervisor::end_all();
     sync();
     match reboot(RebootMode::RB_POWER_OFF)? {}

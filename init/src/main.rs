@@ -2,10 +2,10 @@
 
 mod activity;
 mod agent;
-mod bind;
 mod boot;
 mod cgroup;
 mod control;
+mod copy;
 mod environment;
 mod exit;
 mod guards;
@@ -19,7 +19,6 @@ mod privileges;
 mod publish;
 mod relay;
 mod relay_port;
-mod remap;
 mod seccomp;
 mod ssh_agent;
 mod status;
@@ -79,6 +78,7 @@ fn dispatch(args: &[OsString]) -> Result<u8> {
         ["login"] => control::request(&Request::Login(serde_json::from_reader(io::stdin())?))?,
         ["credentials"] => control::request(&Request::Credentials(serde_json::from_reader(io::stdin())?))?,
         ["tether"] => tether::hold()?,
+        ["copy"] => return copy::run(),
         ["policy"] => return print(&control::current_policy()?.explain(), true),
         ["policy", entry] => {
             let (text, is_allowed) =

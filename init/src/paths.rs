@@ -19,3 +19,7 @@ pub const LOG_AS_WRITTEN: &str = "/run/yolo/watch/log";
 /// Only root may enter it.
 pub const CONTROL_DIRECTORY: &str = "/run/yolo/control";
 pub const CONTROL_SOCKET: &str = "/run/yolo/control/socket";
+/// What the launcher has to tell the agent of its workspace.
+pub const NEWS: &str = "/run/yolo/activity/news";
+/// It answers once the workspace and its copy agree.
+pub const AGREEMENT_SOCKET: &str = "/run/yolo/agreement";

@@ -39,9 +39,8 @@ pub fn load() -> Result<()> {
     refuse(libc::ENOSYS, vec![(libc::SYS_clone3, vec![]), (libc::SYS_openat2, vec![])])
 }
 
-/// A setuid file in the workspace would give its owner's rights to anyone on the host. Setgid is common on shared
-/// directories, so it is forbidden only where the group may not be the user's.
-pub fn forbid_set_id_files(setgid_too: bool) -> Result<()> {
+/// The sandbox's disk is on the host, where a setuid file would give the user's rights to anyone who could reach it.
+pub fn forbid_setuid_files() -> Result<()> {
     const SYS_FCHMODAT2: c_long = 452;
     // Each call, and which of its arguments is the mode.
     let calls = [
@@ -64,15 +63,13 @@ pub fn forbid_set_id_files(setgid_too: bool) -> Result<()> {
     let has = |index, bits: u32| {
         SeccompCondition::new(index, SeccompCmpArgLen::Dword, SeccompCmpOp::MaskedEq(bits.into()), bits.into())
     };
-    let bits = || [libc::S_ISUID].into_iter().chain(setgid_too.then_some(libc::S_ISGID));
     let mut rules = Vec::new();
     for (number, mode) in calls {
-        rules.push((number, bits().map(|bit| SeccompRule::new(vec![has(mode, bit)?])).collect::<Result<_, _>>()?));
+        rules.push((number, vec![SeccompRule::new(vec![has(mode, libc::S_ISUID)?])?]));
     }
     for (number, mode) in opens {
-        let cases = bits().flat_map(|bit| [libc::O_CREAT, libc::O_TMPFILE].map(|flag| (bit, flag as u32)));
-        let rule = |(bit, flag)| SeccompRule::new(vec![has(mode - 1, flag)?, has(mode, bit)?]);
-        rules.push((number, cases.map(rule).collect::<Result<_, _>>()?));
+        let rule = |flag| SeccompRule::new(vec![has(mode - 1, flag as u32)?, has(mode, libc::S_ISUID)?]);
+        rules.push((number, vec![rule(libc::O_CREAT)?, rule(libc::O_TMPFILE)?]));
     }
     refuse(libc::EPERM, rules)
 }

@@ -1,14 +1,16 @@
 //! Carries out the launcher's steps before the agent starts.
 
+use crate::copy;
 use anyhow::{Context, Result, ensure};
 use std::{
+    env,
     fs::{self, File, Permissions},
     io,
     os::unix::fs::{MetadataExt, PermissionsExt, symlink},
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
-use yolo_protocol::{OWN_FILE_MARK, RootStep, Step};
+use yolo_protocol::{NEW_COPY_MARK, OWN_FILE_MARK, RootStep, Step};
 
 const BROKEN_HOME: &str = "can't set up the sandbox's home. To start with a new one: yolo clean";
 
@@ -20,10 +22,12 @@ pub fn run_from_file(path: &str) -> Result<()> {
 
 fn run(step: &Step) -> Result<()> {
     match step {
-        Step::CheckInode { path, inode } => ensure!(
-            fs::metadata(path).is_ok_and(|found| found.ino() == *inode),
-            "{path:?} was replaced as the sandbox started; another sandbox can write there"
-        ),
+        Step::EnterCopy(directory) => {
+            copy::wait_for_agreement()?;
+            // It is not in the copy if it is hidden, or private and not filled.
+            let entered = fs::create_dir_all(directory).and_then(|()| env::set_current_dir(directory));
+            entered.with_context(|| format!("can't enter {directory:?}"))?;
+        }
         Step::MakeDirectory(path) => _ = fs::create_dir_all(path),
         Step::Prune { path, like } => {
             prune(path, like).with_context(|| format!("can't remove {path:?}")).context(BROKEN_HOME)?
@@ -35,8 +39,12 @@ fn run(step: &Step) -> Result<()> {
             }
         }
         Step::Copy { from, to, keep_newer, except } => copy(from, to, *keep_newer, except).context(BROKEN_HOME)?,
-        Step::Try(command) => {
-            Command::new(&command[0]).args(&command[1..]).stdin(Stdio::null()).stdout(io::stderr()).status()?;
+        Step::Repair { script, directories } => {
+            let new = directories.iter().filter(|(directory, _)| directory.join(NEW_COPY_MARK).exists());
+            let args: Vec<_> = new.flat_map(|(_, args)| args).collect();
+            if !args.is_empty() {
+                Command::new(script).args(args).stdin(Stdio::null()).stdout(io::stderr()).status()?;
+            }
         }
         Step::Setup { script, directory } => {
             let mut bash = Command::new("/bin/bash");

@@ -1,7 +1,7 @@
 //! PID 1's main loop. It reaps processes and forwards signals, until the agent, a guard or the launcher ends.
 
-use crate::{bind::Covers, control::Control, sys, terminal};
-use anyhow::{Result, ensure};
+use crate::{control::Control, copy, sys, terminal};
+use anyhow::{Result, bail, ensure};
 use nix::{
     errno::Errno,
     libc,
@@ -10,45 +10,72 @@ use nix::{
         signal::{SigSet, Signal, kill, killpg},
         signalfd::{SfdFlags, SignalFd},
     },
-    unistd::Pid,
+    unistd::{Pid, dup2_stdin},
 };
 use std::{
     fs::File,
     os::{fd::AsFd, unix::process::ExitStatusExt},
 };
-use yolo_protocol::shell_status;
+use yolo_protocol::{FAILURE, shell_status};
 
 pub struct Supervisor {
     signals: SignalFd,
-    covers: Option<Covers>,
 }
 
 impl Supervisor {
     /// Blocks every signal, to read them one by one.
     pub fn new() -> Result<Self> {
         SigSet::all().thread_block()?;
-        Ok(Self { signals: SignalFd::with_flags(&SigSet::all(), SfdFlags::SFD_CLOEXEC)?, covers: None })
+        Ok(Self { signals: SignalFd::with_flags(&SigSet::all(), SfdFlags::SFD_CLOEXEC)? })
     }
 
-    /// The agent is ended if one of these is lost.
-    pub fn with_covers(self, covers: Option<Covers>) -> Self {
-        Self { covers, ..self }
+    /// Returns the process's exit status, as a shell would give it.
+    pub fn watch(&self, process: Pid) -> Result<u8> {
+        Ok(self.wait_for(process, None, None, None)?.1)
     }
 
-    /// Returns the agent's exit status, as a shell would give it.
-    pub fn watch(&self, agent: Pid, mut control: Option<&mut Control>, tether: Option<&File>) -> Result<u8> {
+    /// The same for a sandbox's agent. If it has a `copy` of a workspace, that then gets the time to send the last changes.
+    pub fn watch_session(
+        &self,
+        agent: Pid,
+        copy: Option<Pid>,
+        control: &mut Control,
+        tether: Option<&File>,
+    ) -> Result<u8> {
+        let (ended, status) = self.wait_for(agent, copy, Some(control), tether)?;
+        match copy {
+            // The launcher has closed the link, and says why.
+            Some(copy) if ended == copy && status == 0 => Ok(FAILURE),
+            Some(copy) if ended == copy => bail!(
+                "the process that carries the agent's changes to you has ended, and so has the agent. To carry on: yolo --continue"
+            ),
+            Some(copy) => {
+                // In Apple's `container`, input that nothing reads holds up the link.
+                dup2_stdin(File::open("/dev/null")?)?;
+                if [copy::AGENT_EXITED, Signal::SIGCONT].into_iter().all(|signal| kill(copy, signal).is_ok()) {
+                    self.wait_for(copy, None, Some(control), tether)?;
+                }
+                Ok(status)
+            }
+            None => Ok(status),
+        }
+    }
+
+    /// Returns whichever of `agent` and `other` ends first, with its status. Signals go to the first.
+    fn wait_for(
+        &self,
+        agent: Pid,
+        other: Option<Pid>,
+        mut control: Option<&mut Control>,
+        tether: Option<&File>,
+    ) -> Result<(Pid, u8)> {
         loop {
             if let Some(control) = &mut control {
                 let watched = [self.signals.as_fd(), control.as_fd()].into_iter().chain(tether.map(File::as_fd));
                 let mut ready: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-                ready.extend(self.covers.as_ref().map(Covers::changes));
                 poll(&mut ready, PollTimeout::NONE)?;
                 let has_tether = tether.is_none() || ready[2].any() == Some(false);
                 ensure!(has_tether, "the launcher is gone, so the agent was ended. To carry on: yolo --continue");
-                if let Some(covers) = self.covers.as_ref().filter(|_| ready[ready.len() - 1].any() != Some(false)) {
-                    covers.check()?;
-                    continue;
-                }
                 if ready[0].any() == Some(false) {
                     control.serve_one()?;
                     continue;
@@ -67,8 +94,8 @@ impl Supervisor {
                     if pid == agent {
                         resume(agent, signal);
                     }
-                } else if pid == agent {
-                    return Ok(shell_status(status));
+                } else if pid == agent || Some(pid) == other {
+                    return Ok((pid, shell_status(status)));
                 } else if let Some(Control { guards: Some(guards), .. }) = &mut control
                     && let Some(message) = guards.exit_message(pid, status)
                 {

@@ -2,23 +2,21 @@
 #![allow(unsafe_code)]
 
 use nix::{
-    NixPath, Result,
+    Result,
     errno::Errno,
     libc,
     unistd::{ForkResult, Pid},
 };
 use std::{
-    os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd},
     os::unix::process::ExitStatusExt,
     panic::{AssertUnwindSafe, catch_unwind},
-    path::Path,
     process::ExitStatus,
 };
 use yolo_protocol::FAILURE;
 
 /// Runs `child` in a new process, which exits with the status that it returns.
 pub fn fork(child: impl FnOnce() -> u8) -> Result<Pid> {
-    // SAFETY: yolo-init starts no thread, so the child inherits no held lock.
+    // SAFETY: none of the subcommands that fork starts a thread, so the child inherits no held lock.
     match unsafe { nix::unistd::fork() }? {
         ForkResult::Parent { child } => Ok(child),
         ForkResult::Child => {
@@ -51,31 +49,6 @@ pub fn close_on_exec_from(first: u32) -> Result<()> {
 pub fn close_inherited_descriptors() -> Result<()> {
     // SAFETY: the call takes numbers only, and nothing in this program owns a descriptor yet.
     Errno::result(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) }).map(drop)
-}
-
-/// Covers the mount at `path` with a copy whose owners go through `namespace`'s id maps. Mounts below it stay as
-/// they are.
-pub fn mount_id_mapped(path: &Path, namespace: BorrowedFd<'_>) -> Result<()> {
-    let attributes = libc::mount_attr {
-        attr_set: libc::MOUNT_ATTR_IDMAP,
-        attr_clr: 0,
-        propagation: 0,
-        userns_fd: namespace.as_raw_fd() as u64,
-    };
-    let clone = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC | libc::AT_RECURSIVE as u32;
-    // SAFETY: the strings end in NUL, `attributes` has the size that is passed with it, and all outlive the calls.
-    // `open_tree` returns a new descriptor that nothing else owns.
-    path.with_nix_path(|path| unsafe {
-        let path = path.as_ptr();
-        let empty = c"".as_ptr();
-        let cwd = libc::AT_FDCWD;
-        let tree = OwnedFd::from_raw_fd(Errno::result(libc::syscall(libc::SYS_open_tree, cwd, path, clone))? as RawFd);
-        let fd = tree.as_raw_fd();
-        let size = size_of_val(&attributes);
-        Errno::result(libc::syscall(libc::SYS_mount_setattr, fd, empty, libc::AT_EMPTY_PATH, &attributes, size))?;
-        Errno::result(libc::syscall(libc::SYS_move_mount, fd, empty, cwd, path, libc::MOVE_MOUNT_F_EMPTY_PATH))
-            .map(drop)
-    })?
 }
 
 /// The next child that has changed state. nix's `waitpid` loses a child that a real-time signal has killed.

@@ -1,5 +1,5 @@
 //! The pipe that ties a session to its launcher. The agent starts once the launcher's line has come through it, and is
-//! ended when it closes: then nothing on the host is watching the workspace any more.
+//! ended when it closes: then nothing on the host takes its changes any more.
 
 use crate::control::Control;
 use anyhow::{Context, Result, ensure};
@@ -13,14 +13,19 @@ use nix::{
 use std::{
     fs::{self, File},
     io::{self, BufRead, BufReader, Write},
-    os::{fd::AsFd, unix::fs::OpenOptionsExt},
+    os::{
+        fd::AsFd,
+        unix::{fs::OpenOptionsExt, net::UnixListener},
+    },
     path::{Path, PathBuf},
+    sync::mpsc,
+    thread,
 };
-use yolo_protocol::{ALL_ENDED, PIPES, Start, TETHER};
+use yolo_protocol::{ALL_ENDED, LINK, PIPES, Start, TETHER, relay::pump};
 
 const START_TIMEOUT_MILLISECONDS: u16 = 60_000;
 
-fn path(pipe: &str) -> PathBuf {
+pub fn path(pipe: &str) -> PathBuf {
     Path::new(PIPES).join(pipe)
 }
 
@@ -41,7 +46,7 @@ pub fn wait_for_start(control: &mut Control) -> Result<(File, Start)> {
     Ok((pipe, serde_json::from_str(&line).ok().context("the launcher did not let the agent start")?))
 }
 
-/// Lets the host check the workspace while the engine is still taking the sandbox down.
+/// Spares the host the question whether the engine is taking the sandbox down.
 pub fn report_if_all_have_ended() {
     // What `enter` has started is no child of PID 1's, and may still be dying.
     if kill(Pid::from_raw(-1), None) == Err(Errno::ESRCH) {
@@ -52,12 +57,25 @@ pub fn report_if_all_have_ended() {
 }
 
 /// `yolo-init tether`: holds the pipe for a launcher on another kernel, until standard input ends. It prints an empty
-/// line once it has passed on the first.
+/// line once it has passed on the first. From then on its standard streams are the link.
 pub fn hold() -> Result<()> {
     let mut pipe = File::options().write(true).open(path(TETHER)).context("no sandbox is waiting here")?;
+    let listener = UnixListener::bind(path(LINK)).context(LINK)?;
     let mut line = String::new();
     io::stdin().read_line(&mut line)?;
     pipe.write_all(line.as_bytes())?;
     writeln!(io::stdout())?;
-    Ok(yolo_protocol::relay::pump(&mut io::stdin(), &mut pipe)?)
+    // Only a sandbox with a workspace connects, and the launcher sends no other anything.
+    let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let (sender, accepted) = mpsc::channel();
+    thread::spawn(move || -> Result<()> {
+        let (mut link, _) = listener.accept()?;
+        sender.send(link.try_clone()?)?;
+        Ok(pump(&mut link, &mut output)?)
+    });
+    if !io::stdin().lock().fill_buf()?.is_empty() {
+        // Once the link has closed, the pipe is still held.
+        let _ = pump(&mut io::stdin(), &mut accepted.recv()?);
+    }
+    Ok(pump(&mut io::stdin(), &mut io::sink())?)
 }

@@ -2,11 +2,9 @@
 
 use crate::{
     sandbox::ports::tunnel::{self, Tunnel},
-    state::objects::Objects,
     workspace::{
-        checkpoint::{diff, undo},
-        covers::mask::{self, Masker},
-        tree::{Snapshot, changes},
+        mask::{self, Masker},
+        rig::Rig,
     },
 };
 use std::collections::BTreeSet;
@@ -27,17 +25,25 @@ pub fn dotenv(text: &[u8]) {
     }
 }
 
-/// A checkpoint's list of files is refused, or else can be compared, shown and stored again.
-pub fn checkpoint(bytes: &[u8]) {
-    let Ok(snapshot) = Snapshot::decode(&[b"yolo snapshot 1\n", bytes].concat()) else { return };
-    let encoded = snapshot.encode().expect("it was read from bytes");
-    assert_eq!(Snapshot::decode(&encoded).expect("yolo reads what it writes"), snapshot);
-
-    let (empty, objects) = (Snapshot::default(), Objects { directory: "/dev/null".into() });
-    let snapshot = snapshot.moved_to("/moved".as_ref());
-    for [before, after] in [[&empty, &snapshot], [&snapshot, &empty]] {
-        diff::text(&changes::between(before, after, &objects), [before, after], &objects, false);
-        undo::plan(before, after, &objects, |_| true);
+/// Whatever the copy sends, nothing is planted and nothing is written outside the workspace. The first byte says how many
+/// of an honest copy's answers come first.
+pub fn copy(bytes: &[u8]) {
+    let Some((honest, lies)) = bytes.split_first() else { return };
+    let rig = Rig::new("echo user >file; mkdir directory; ln -s .. up");
+    let mut session = rig.open("session");
+    let (mut count, honest, mut lies) = (0, usize::from(honest % 8), lies.to_owned());
+    session.wire().change_answers = Box::new(move |answer| {
+        count += 1;
+        if count > honest {
+            *answer = std::mem::take(&mut lies);
+        }
+    });
+    // An error ends the session, as it should.
+    let _ = session.fill().and_then(|()| session.try_sync());
+    let names = |directory: &std::path::Path| BTreeSet::from_iter(crate::host::files::children(directory));
+    assert_eq!(names(&rig.project().with_file_name("")), [rig.project()].into());
+    for planted in [".mcp.json", ".git/hooks/pre-commit", ".vscode/tasks.json", "node_modules", "HEAD"] {
+        assert!(!rig.project().join(planted).is_file(), "{planted}");
     }
 }
 

@@ -70,7 +70,7 @@ fn run(Cli { command, session, as_incognito }: Cli) -> Result<u8> {
         }
         Command::Exec { command, flags } => commands::exec::run(host, &flags.into_flags(as_incognito), command),
         Command::Diff { branch, stat, paths } => commands::diff::run(host, branch.as_deref(), stat, &paths),
-        Command::Undo { list: true, paths, .. } if paths.is_empty() => commands::undo_list::checkpoints(host),
+        Command::Undo { list: true, paths, .. } if paths.is_empty() => commands::undo_list::journals(host),
         Command::Undo { list: true, paths, .. } => commands::undo_list::versions(host, &paths),
         Command::Undo { paths, to, yes, .. } => commands::undo::run(host, &paths, to, yes),
         Command::Allow { entries, read_only, save } => commands::grant::allow(host, entries, read_only, save),
@@ -100,7 +100,7 @@ fn run(Cli { command, session, as_incognito }: Cli) -> Result<u8> {
         Command::Delete { branches, force } => commands::delete::run(host, &branches.names, force),
         Command::Login { runtime, dry_run } => commands::login::run(host, runtime.runtime, dry_run.dry_run),
         Command::Trust { yes } => commands::trust::run(host, yes),
-        Command::Review => commands::review::run(host),
+        Command::Review { paths, yes, no } => commands::review::run(host, &paths, yes, no),
         Command::Doctor(runtime) => commands::doctor::run(host, runtime.runtime),
         Command::Pull { runtime, dry_run } => commands::pull::run(host, runtime.runtime, dry_run.dry_run),
         Command::Clean { all, dry_run } => commands::clean::run(host, all, dry_run),

@@ -25,7 +25,7 @@ impl User {
     fn new() -> Self {
         let directory = tempfile::tempdir_in("/tmp").unwrap();
         let user = Self { top: directory.path().canonicalize().unwrap(), _directory: directory };
-        for name in ["bin", "home/project", "home/data"] {
+        for name in ["bin", "home/project", "home/data", "home/docs"] {
             fs::create_dir_all(user.top.join(name)).unwrap();
         }
         // Root's sandboxes differ a little, so root runs a copy as somebody else.
@@ -164,13 +164,13 @@ fn version() {
 #[test]
 fn trust_shows_what_opens_the_host_last_and_only_then_it_applies() {
     let user = User::new().install("docker", DOCKER);
-    let policy = "[sandbox]\nmounts = ['../data:rw']\npass_env = ['PATH']\nenv.MODE = 'dev'\nmemory = '2g'\n\
+    let policy = "[sandbox]\nmounts = ['../data:rw', '../docs']\npass_env = ['PATH']\nenv.MODE = 'dev'\nmemory = '2g'\n\
                   [network]\nallow = ['docs.example']";
     user.write("project/.yolo.toml", policy);
-    assert!(!user.transcript(&["--dry-run"]).contains("/home/data"));
+    assert!(!user.transcript(&["--dry-run"]).contains("/home/docs"));
     insta::assert_snapshot!("trust", user.transcript(&["trust"]));
     let trusted = user.transcript(&["--dry-run"]);
-    for setting in ["source=/home/data", "--memory=2048m", "_MODE"] {
+    for setting in ["source=/home/docs", "--memory=2048m", "_MODE"] {
         assert!(trusted.contains(setting), "{setting}: {trusted}");
     }
 }

@@ -27,29 +27,21 @@ pub struct BootSettings {
     pub programs: Vec<PathBuf>,
     /// Those of the programs that came with them, which come last.
     pub further_programs: Vec<PathBuf>,
-    /// Mounts that the runtime can't make, outermost first.
-    pub binds: Vec<Bind>,
-    /// Mounts that must be made to look like the agent's own, innermost first.
-    pub remap: Vec<PathBuf>,
     /// Whether the agent runs only while the launcher holds the pipe `TETHER`.
     pub is_tethered: bool,
+    /// Whether it has a copy of a workspace, which is kept in step through `LINK`.
+    pub has_copy: bool,
     pub login: LoginMode,
     /// The ports that the project's Compose files publish. They only explain refusals.
     #[serde(default)]
     pub compose_ports: Vec<RangeInclusive<u16>>,
 }
 
-/// Shows a file or directory of the sandbox's at a second place.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Bind {
-    pub from: PathBuf,
-    pub to: PathBuf,
-    pub writable: bool,
-}
-
 /// Where the sandbox has the host's kernel, a session has the launcher's pipes mounted here.
 pub const PIPES: &str = "/yolo/private/pipes";
 pub const TETHER: &str = "tether";
+/// A socket, on which the launcher or its relay listens.
+pub const LINK: &str = "link";
 /// It gets a byte once no process but PID 1 is left.
 pub const ALL_ENDED: &str = "all-ended";
 

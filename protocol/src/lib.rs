@@ -19,10 +19,10 @@ pub mod tunnel;
 pub mod variables;
 pub mod watchers;
 
-pub use boot::{ALL_ENDED, Bind, BootSettings, PIPES, Start, TETHER};
+pub use boot::{ALL_ENDED, BootSettings, LINK, PIPES, Start, TETHER};
 pub use control::Request;
 pub use event::{Event, Outcome};
 pub use exit::{FAILURE, shell_status};
 pub use secret::{Credentials, Secret};
-pub use steps::{OWN_FILE_MARK, RootStep, Step};
+pub use steps::{NEW_COPY_MARK, OWN_FILE_MARK, RootStep, Step};
 pub use text::printable;

@@ -32,5 +32,5 @@ pub fn is_allowed(request: &[u8]) -> bool {
 /// Copies until `from` ends. The arguments are `dyn` so that `io::copy` does not use `splice`, which would keep a pipe
 /// locked while it waits for the socket.
 pub fn pump(from: &mut dyn Read, to: &mut dyn Write) -> io::Result<()> {
-    io::copy(from, to).map(drop)
+    io::copy(&mut io::BufReader::with_capacity(256 << 10, from), to).map(drop)
 }

@@ -4,12 +4,14 @@ use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 pub const OWN_FILE_MARK: &str = "yolo wrote this for your mirror";
+/// `images/fill.sh` removes it from a private directory once that works in the sandbox.
+pub const NEW_COPY_MARK: &str = ".yolo-new-copy";
 
 /// `yolo-init prepare` carries these out as the agent, so the launcher never writes among what an agent has left.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Step {
-    /// Fails if the directory that was mounted at `path` is not the one that the launcher looked at.
-    CheckInode { path: PathBuf, inode: u64 },
+    /// Waits until the copy of the workspace is filled, and then goes to this directory there.
+    EnterCopy(PathBuf),
     /// It is no failure if this can't be done.
     MakeDirectory(PathBuf),
     /// Removes `path`, or what is in it, but for what `like` has too.
@@ -24,8 +26,9 @@ pub enum Step {
         /// Nothing is written at or below these. `spec::join` lists the mounts below `to` here.
         except: Vec<PathBuf>,
     },
-    /// A command that prepares the workspace. If it fails, it says so itself, and the agent starts all the same.
-    Try(Vec<String>),
+    /// Runs `script` if any of these private directories has a `NEW_COPY_MARK`, with the arguments that belong to each
+    /// of those. If it fails, it says so itself, and the agent starts all the same.
+    Repair { script: PathBuf, directories: Vec<(PathBuf, Vec<String>)> },
     /// A `[sandbox] setup` script of the user's.
     Setup { script: String, directory: PathBuf },
 }
@@ -34,11 +37,11 @@ impl Step {
     /// Steps run in this order, whichever part of the launcher asked for them.
     pub fn phase(&self) -> u8 {
         match self {
-            Self::CheckInode { .. } => 0,
+            Self::EnterCopy(_) => 0,
             Self::MakeDirectory(_) => 1,
             Self::Prune { .. } | Self::RemoveOwn(_) => 2,
             Self::Copy { .. } => 3,
-            Self::Try(_) => 4,
+            Self::Repair { .. } => 4,
             Self::Setup { .. } => 5,
         }
     }

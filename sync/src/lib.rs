@@ -29,3 +29,4 @@ pub use root::Root;
 pub use scan::{Exceptions, Listing, Rules};
 pub use side::{Found, Remembered, Side, hear_until_quiet};
 pub use watch::Suspects;
+pub use watch::may_change_unheard;

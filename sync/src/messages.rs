@@ -66,6 +66,8 @@ pub enum GitTask {
     ReadLargeFile,
     /// The content becomes the file at this path in the git directory.
     Store(RelPath),
+    /// It takes the branches that the host has checked out elsewhere, each with its worktree.
+    Reserve,
     /// From a list of `FactChange` to the `Failures`.
     Apply,
 }
@@ -89,6 +91,8 @@ pub enum Report {
     Fact(Key, Option<BString>),
     Looked {
         must_look_again: bool,
+        /// A repository that can't be read, and why.
+        trouble: Option<(RelPath, String)>,
     },
     Sending {
         is_append: bool,

@@ -3,7 +3,7 @@
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use std::{fmt, io};
+use std::{fmt, io, time::SystemTime};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Node {
@@ -56,6 +56,22 @@ impl Node {
             Self::File { size, .. } => *size,
             _ => 0,
         }
+    }
+
+    /// The same with this moment as its time, so that builds notice it.
+    pub fn touched(mut self) -> Self {
+        if let Self::File { modified, .. } = &mut self {
+            *modified = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64;
+        }
+        self
+    }
+
+    /// The same file with other bytes.
+    pub fn with_content(mut self, bytes: &[u8]) -> Self {
+        if let Self::File { size, content, .. } = &mut self {
+            (*size, *content) = (bytes.len() as u64, Hash::of(bytes));
+        }
+        self
     }
 
     /// Whether the two differ in their time at most.

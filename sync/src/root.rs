@@ -1,6 +1,10 @@
 //! A directory whose paths are opened one name at a time, so that no link is ever followed.
 
-use crate::path::RelPath;
+use crate::{
+    index::Stamp,
+    node::{Hash, Node, Why},
+    path::RelPath,
+};
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
 use std::{
     fs::File,
@@ -29,6 +33,26 @@ impl Root {
         let mut names = path.names();
         let first = open_in(&self.top, names.next().unwrap_or(b"."), OFlags::DIRECTORY)?;
         names.try_fold(first, |above, name| open_in(above, name, OFlags::DIRECTORY))
+    }
+
+    /// What is at `path` now.
+    pub fn node(&self, path: &RelPath) -> io::Result<Option<Node>> {
+        let directory = match self.directory(&path.parent()) {
+            Err(error) if error.kind() != ErrorKind::PermissionDenied => return Ok(None),
+            directory => directory?,
+        };
+        let Some(stat) = stat_in(&directory, path.name())? else { return Ok(None) };
+        #[allow(clippy::unnecessary_cast, reason = "its type differs between systems")]
+        let mode = (stat.st_mode & 0o777) as u16;
+        Ok(Some(match kind(&stat) {
+            FileType::Directory => Node::Directory { mode: mode | 0o700 },
+            FileType::Symlink => Node::Link { target: fs::readlinkat(directory, path.name(), [])?.into_bytes().into() },
+            FileType::RegularFile => {
+                let (content, size) = Hash::of_stream(file_in(directory, path.name())?)?;
+                Node::File { mode, size, modified: Stamp::of(&stat).modified, content }
+            }
+            _ => Node::LeftOut(Why::Special),
+        }))
     }
 
     /// Opens a regular file for reading.

@@ -5,7 +5,7 @@ use crate::{
     git::{FactChange, GitRules, Key, Repository},
     link::Link,
     messages::{GitTask, Report, Request},
-    node::{Hash, Node},
+    node::Node,
     path::RelPath,
     read::copy_checked,
     scan::Exceptions,
@@ -16,7 +16,7 @@ use anyhow::{Context, Result};
 use bstr::ByteSlice;
 use std::{
     fs::{self, File},
-    io::{self, Read, Write},
+    io::{self, Write},
     mem,
     path::{Path, PathBuf},
 };
@@ -41,7 +41,7 @@ pub struct Copy {
 
 /// A request that is more than a matter of files.
 pub enum Served {
-    Looked,
+    Looked { is_first_share: bool },
     Agreed,
     Told(String),
     Closed,
@@ -63,7 +63,7 @@ impl Server {
             Request::Open { path, record, generation } => copies.push(Copy::open(&path, record, generation)?),
             Request::Look { share, exceptions } => {
                 copies[share].look(link, exceptions)?;
-                return Ok(Some(Served::Looked));
+                return Ok(Some(Served::Looked { is_first_share: share == 0 }));
             }
             Request::Read { share, changes } => {
                 changes.iter().try_for_each(|change| copies[share].send(link, change))?
@@ -148,14 +148,13 @@ impl Copy {
                 changes.into_iter().try_for_each(|change| link.send(&Report::Fact(change.key, change.after)))?;
             }
         }
-        Ok(link.send(&Report::Looked { must_look_again: self.side.must_look_again() })?)
+        let trouble = known.repositories.troubles.clone().pop_first();
+        Ok(link.send(&Report::Looked { must_look_again: self.side.must_look_again(), trouble })?)
     }
 
     fn send(&mut self, link: &mut Link, change: &Change) -> io::Result<()> {
         let root = &self.side.root;
-        let start =
-            || Hash::of_stream(root.file(&change.path).ok()?.take(change.kept_bytes())).ok().map(|(hash, _)| hash);
-        let is_append = change.is_append && start() == change.before.as_ref().and_then(Node::content);
+        let is_append = root.file(&change.path).is_ok_and(|file| change.clone().checked_against(file).is_append);
         link.send(&Report::Sending { is_append })?;
         link.send_content(|to| {
             let node = change.after.as_ref().ok_or(io::ErrorKind::InvalidInput)?;
@@ -195,12 +194,19 @@ impl Copy {
             link.receive_content(&mut io::sink(), u64::MAX).map(drop)?;
         }
 
-        let side = &mut self.side;
+        let (side, replaced) = (&mut self.side, self.record.with_extension("replaced.git"));
         let answer = |to: &mut dyn Write| -> Result<()> {
             received?;
             match task {
                 GitTask::Replace => {
                     side.is_unsaved = true;
+                    // The last one is kept if it can be, since it may have commits that could not be read.
+                    let old = checkout.within(&top).join(".git");
+                    if old.is_dir()
+                        && remove_all(&replaced).and(fs::create_dir_all(replaced.with_file_name(""))).is_ok()
+                    {
+                        let _ = fs::rename(old, &replaced);
+                    }
                     let mut facts = side.known.repositories.replace(&top, checkout, None)?;
                     if !input.is_empty() {
                         facts = side.known.repositories.replace(&top, checkout, Some(&input))?;
@@ -212,8 +218,9 @@ impl Copy {
                     repository.and_then(|repository| repository.pack(&repository.reachable(&input)?, to))?
                 }
                 GitTask::ReadLargeFile => {
-                    drop(io::copy(&mut File::open(repository?.large_file_store().join(input.to_path()?))?, to)?)
+                    io::copy(&mut File::open(repository?.large_file_store().join(input.to_path()?))?, to)?;
                 }
+                GitTask::Reserve => reserve(&repository?, postcard::from_bytes(&input)?)?,
                 GitTask::Store(_) => drop(repository?),
                 GitTask::Apply => {
                     let (repository, changes) = (repository?, postcard::from_bytes::<Vec<FactChange>>(&input)?);
@@ -237,8 +244,24 @@ impl Copy {
 fn detach_other_worktrees(side: &Side, repository: &Repository, changes: &[FactChange]) -> Result<()> {
     for (branch, place) in repository.checked_out()? {
         let is_moved = changes.iter().any(|change| change.key == Key::Ref(branch.clone()));
-        if let Some(other) = Repository::open(&place).ok().filter(|_| is_moved && !place.starts_with(&side.root.path)) {
+        let is_own = |other: &Repository| other.common == repository.common && !place.starts_with(&side.root.path);
+        if let Some(other) = Repository::open(&place).ok().filter(|other| is_moved && is_own(other)) {
             other.ask(&["update-ref", "--no-deref", "HEAD", "HEAD"], b"")?;
+        }
+    }
+    Ok(())
+}
+
+/// Gives each branch the record of a worktree, though there is none.
+fn reserve(repository: &Repository, branches: Vec<(String, PathBuf)>) -> io::Result<()> {
+    let record = |number: usize| repository.common.join(format!("worktrees/on-the-host-{number}"));
+    (0..).map(record).take_while(|old| old.exists()).try_for_each(fs::remove_dir_all)?;
+    for (number, (branch, place)) in branches.into_iter().enumerate() {
+        let (head, pointer) = (format!("ref: {branch}"), format!("{}/.git", place.display()));
+        for (name, text) in
+            [("locked", "it is the user's"), ("commondir", "../.."), ("gitdir", &pointer), ("HEAD", &head)]
+        {
+            repository.store(&record(number).join(name), |file| writeln!(file, "{text}"))?;
         }
     }
     Ok(())

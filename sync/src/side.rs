@@ -102,6 +102,11 @@ impl Side {
         self.watch.is_none() || !self.busy.is_empty()
     }
 
+    /// The files that were being written at the last look.
+    pub fn busy(&self) -> impl Iterator<Item = &RelPath> {
+        self.busy.iter()
+    }
+
     pub fn look(&mut self, rules: &dyn Rules) -> io::Result<Found> {
         let listing = self.list(rules)?;
         Ok(self.read(listing))

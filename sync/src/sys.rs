@@ -17,8 +17,8 @@ pub fn is_being_written(file: &File) -> bool {
 fn has_writer(file: &File) -> Option<bool> {
     use nix::errno::Errno;
     const F_SETSIG: libc::c_int = 10;
-    // SAFETY: the descriptor is open, and each of the commands below takes a number.
     let control = |command, value: libc::c_int| {
+        // SAFETY: the descriptor is open, and each of the commands below takes a number.
         Errno::result(unsafe { libc::fcntl(std::os::fd::AsRawFd::as_raw_fd(file), command, value) })
     };
     // A writer that comes meanwhile sends a signal. SIGIO would end this process, and SIGURG is ignored.

@@ -17,7 +17,7 @@ use rustix::{
 use serde::{Deserialize, Serialize};
 use std::{
     fs::File,
-    io::{self, ErrorKind, Write},
+    io::{self, ErrorKind, Read, Write},
     os::fd::{AsFd, OwnedFd},
 };
 
@@ -40,8 +40,22 @@ impl Change {
         Self { path, before, after, is_append: false }
     }
 
+    /// The same as an append, if it may be one. Any other small file is replaced in one step, so that no one reads half of it.
+    pub fn perhaps_append(self) -> Self {
+        let is_log = [&b".log"[..], b".jsonl"].iter().any(|ending| self.path.name().ends_with(ending));
+        let [old, new] = [&self.before, &self.after].map(|node| node.as_ref().map_or(0, Node::size));
+        Self { is_append: old < new && old >= if is_log { 1 } else { 64 << 10 }, ..self }
+    }
+
+    /// The same, but as an append only if `file` starts with the content that it had before.
+    pub fn checked_against(self, file: impl Read) -> Self {
+        let start = || Hash::of_stream(file.take(self.kept_bytes())).ok().map(|(hash, _)| hash);
+        Self { is_append: self.is_append && start() == self.before.as_ref().and_then(Node::content), ..self }
+    }
+
     pub fn needs_content(&self) -> bool {
-        let [before, after] = [&self.before, &self.after].map(|node| node.as_ref().and_then(Node::content));
+        let [before, after] =
+            [&self.before, &self.after].map(|node| node.as_ref().and_then(|it| Some((it.content()?, it.size()))));
         after.is_some() && after != before
     }
 
@@ -284,4 +298,55 @@ pub fn swaps_in_one_step(root: &Root) -> io::Result<bool> {
     rename_to_new(&directory, one.name.as_bytes(), name.as_bytes())?;
     one.name = name;
     Ok(fs::renameat_with(&directory, &one.name, &directory, &other.name, RenameFlags::EXCHANGE).is_ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::fs::{read_dir, read_to_string, write};
+
+    fn file(text: &str) -> Node {
+        Node::File { mode: 0o644, size: text.len() as u64, modified: 0, content: Hash::of(text.as_bytes()) }
+    }
+
+    fn change(path: &str, before: Option<Node>, after: Option<Node>) -> Change {
+        Change::new(RelPath::new(path).unwrap(), before, after)
+    }
+
+    /// The check before the swap has passed, and the user saves the file in the very next moment.
+    #[test]
+    fn version_that_is_saved_at_the_last_moment_goes_back() {
+        for after in [Some(file("agent")), None] {
+            let top = tempfile::tempdir().unwrap();
+            let directory = Root::open(top.path()).unwrap().directory(&RelPath::default()).unwrap();
+            let change = change("file", Some(file("agreed")), after);
+            let draft = Draft::write(&directory, &change, &mut |_, to| to.write_all(b"agent")).unwrap();
+            write(top.path().join("file"), "user").unwrap();
+            assert!(commit(&directory, &change, draft).is_err());
+            assert_eq!(read_to_string(top.path().join("file")).unwrap(), "user");
+            assert_eq!(read_dir(&top).unwrap().count(), 1);
+        }
+    }
+
+    #[test]
+    fn nothing_is_written_through_a_link_or_over_what_is_not_expected() {
+        let (top, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        std::os::unix::fs::symlink(&outside, top.path().join("link")).unwrap();
+        std::fs::create_dir(top.path().join("full")).unwrap();
+        write(top.path().join("full/file"), "user").unwrap();
+        let (root, agents) = (Root::open(top.path()).unwrap(), || Some(file("agent")));
+        for change in [
+            change("link/file", None, agents()),
+            change("link", Some(file("")), agents()),
+            change("full/file", None, agents()),
+            change("full", Some(Node::Directory { mode: 0o755 }), None),
+        ] {
+            assert!(
+                apply(&root, std::slice::from_ref(&change), &mut |_, to| to.write_all(b"agent")).is_err(),
+                "{change:?}"
+            );
+        }
+        assert_eq!(read_dir(&outside).unwrap().count(), 0);
+        assert_eq!(read_to_string(top.path().join("full/file")).unwrap(), "user");
+    }
 }

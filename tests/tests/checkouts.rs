@@ -3,7 +3,7 @@
 use std::process::Command;
 use yolo_tests::{git::GitHost, *};
 
-on_every_runtime!(borrowed_objects_are_readable_and_not_writable);
+on_every_runtime!(borrowed_objects_are_copied_and_their_place_is_not_shown);
 
 /// The project becomes a repository `~/source`, with three commits, a directory and a tag.
 fn make_source(engine: &Engine) {
@@ -31,8 +31,8 @@ fn check_session(engine: &Engine, place: &str) {
         .filter(|line| !["yolo: ", "hint: ", "Resource limits"].iter().any(|own| line.starts_with(own)))
         .collect();
     assert_eq!(from_git, [""; 0], "{place}: {ran:?}");
-    assert_contains(&ran.stderr, "this session's files: 1 changed, moved ");
-    assert_lacks(&ran.stderr, "set aside");
+    assert_contains(&ran.stderr, "the agent's work: 1 changed file; 1 commit on ");
+    assert_lacks(&ran.stderr, "yolo review");
     assert_lacks(&ran.stderr, "yolo trust");
     assert_eq!(ran.ok(), "", "{place}");
     assert_eq!(state(), format!("agent\n{before}"), "{place}");
@@ -57,7 +57,7 @@ fn check_branch(engine: &Engine, place: &str) {
     assert_ends_with(&engine.sh(&format!("git -C ~/{place} show yolo/{name}:file")), "\nagent");
 }
 
-fn borrowed_objects_are_readable_and_not_writable(_: &Bed, engine: &Engine) {
+fn borrowed_objects_are_copied_and_their_place_is_not_shown(_: &Bed, engine: &Engine) {
     make_source(engine);
     // The first alternate is named through a link, and its own is relative.
     engine.sh(
@@ -65,11 +65,7 @@ fn borrowed_objects_are_readable_and_not_writable(_: &Bed, engine: &Engine) {
          ln -s middle alias; git clone -q --shared middle project; echo ~/alias/objects >project/.git/objects/info/alternates",
     );
     check_session(engine, "project");
-    let script = "touch ~/source/.git/objects/new ~/middle/objects/new; ls -A ~/source ~/source/.git ~/middle | xargs -n 9 basename -a";
-    let ran = engine.exec(script).run();
-    assert_eq!(ran.stderr.matches("Read-only file system").count(), 2, "{ran:?}");
-    assert_lacks(&ran.stdout, "config");
-    assert_eq!(engine.sh("find ~/source ~/middle -name new"), "");
+    assert_eq!(engine.exec("ls ~").run().ok(), "project");
 }
 
 #[test]
@@ -169,29 +165,6 @@ fn large_files_can_be_stored_elsewhere() {
 }
 
 #[test]
-fn place_that_is_named_after_the_first_session_waits_for_trust() {
-    let (_bed, engine) = Engine::with_bed(Kind::Docker);
-    make_source(&engine);
-    engine.sh("git clone -q --shared ~/source .; git clone -q --separate-git-dir ~/private ~/source ~/its-tree");
-    engine.exec("true").run().ok();
-    let look = || engine.exec("ls ~/private/objects; touch ~/source/.git/objects/new").run();
-    for (change, back) in [
-        ("mv .git kept; echo gitdir: ~/private >.git", "rm .git; mv kept .git"),
-        ("mv .git/objects kept; ln -s ~/source/.git/objects .git", "rm .git/objects; mv kept .git/objects"),
-        ("echo ~/private/objects >>.git/objects/info/alternates", "true"),
-    ] {
-        engine.sh(change);
-        let ran = look();
-        assert_eq!(ran.stdout, "", "{change}");
-        assert_eq!(engine.sh("find ~/source -name new"), "", "{change}");
-        assert_contains(&ran.stderr, "To let it: yolo trust");
-        engine.sh(back);
-    }
-    assert_contains(&engine.yolo(&["trust", "--yes"]).run().ok(), "private/objects, read-only");
-    assert_contains(&look().stdout, "pack");
-}
-
-#[test]
 fn project_that_borrows_objects_can_push_them_nowhere_until_it_is_trusted() {
     let (bed, engine) = Engine::with_bed(Kind::Docker);
     let server = GitHost::serve(&bed, "git.example", None);
@@ -206,35 +179,12 @@ fn project_that_borrows_objects_can_push_them_nowhere_until_it_is_trusted() {
 }
 
 #[test]
-fn agent_cannot_choose_the_places_of_a_project_that_has_had_no_session() {
+fn agent_cannot_choose_where_the_hosts_git_reads() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     make_source(&engine);
-    engine.sh("cd; git clone -q --bare source bare; git -C bare worktree add -q ~/first; git -C bare worktree add -q ~/second");
-    let look = || at(&engine, "second", engine.exec("ls ~/source/.git/objects"));
-    let plant = "echo ~/source/.git/objects >~/bare/objects/info/alternates; ln -s ~/source/.git/objects ~/bare/lfs
-                 git clone -q --shared . inner; echo; cat";
-    let running = Background::start(engine.exec(plant).current_dir(engine.home.join("first")));
-    look().refused("another sandbox could have chosen them");
-    assert_contains(&running.finish().stderr, "set aside");
-    assert_eq!(look().stdout, "");
-    // To borrow from the workspace's own repository is harmless.
-    engine.sh("git -C ~/first/inner fsck");
-}
-
-/// The host's git may be too old for this format, so the files are written as git writes them.
-#[test]
-fn undo_puts_reftables_back_together_or_not_at_all() {
-    let (_bed, engine) = Engine::with_bed(Kind::Docker);
-    engine.init_repository();
-    let compact = |name: &str| {
-        format!("mkdir -p .git/reftable; cd .git/reftable; rm -f *; echo {name} | tee {name} >tables.list")
-    };
-    let after_undo =
-        || (engine.yolo(&["undo", "--yes"]).run().ok(), engine.sh("cd .git/reftable; echo * $(cat tables.list)")).1;
-    engine.sh(&compact("first"));
-    engine.exec(&compact("agents")).run().ok();
-    assert_eq!(after_undo(), "first tables.list first");
-    engine.exec(&compact("agents")).run().ok();
-    engine.sh(&compact("later"));
-    assert_eq!(after_undo(), "later tables.list later");
+    engine.sh("cd; git clone -q --bare source bare; git -C bare worktree add -q ~/first");
+    let plant = "mkdir -p ~/bare/objects/info; echo ~/source/.git/objects | tee ~/bare/objects/info/alternates >.git/objects/info/alternates
+                 git clone -q --shared . inner";
+    at(&engine, "first", engine.exec(plant)).ok();
+    assert_eq!(engine.sh("find ~/bare ~/first -name alternates; git -C ~/first/inner fsck"), "");
 }

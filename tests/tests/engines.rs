@@ -235,8 +235,8 @@ fn apple_is_checked_and_what_it_cannot_mount_is_named() {
     engine.exec("echo ran").env("STAND_IN_VERSION", "0.11.0").run().refused("1.0 or later");
     engine.sh("rm ~/.container-service");
     assert_eq!(engine.exec("echo ran").run().ok(), "ran");
-    engine.sh("mkdir a,b:c; touch ../file");
-    engine.exec("echo ran").current_dir(engine.project.join("a,b:c")).run().refused("colon and a comma");
+    engine.sh("mkdir ../a,b:c; touch ../file");
+    engine.yolo(&["--mount", "../a,b:c", "exec", "true"]).run().refused("colon and a comma");
     engine.yolo(&["--mount", "../file", "exec", "true"]).run().refused("mount a directory");
 }
 
@@ -320,13 +320,11 @@ fn plain_docker_run_without_the_flags_fails_closed() {
 }
 
 #[test]
-fn roots_workspace_is_writable_for_a_user() {
-    assert_writable_when_owned_by(0, Kind::Docker);
-}
-
-#[test]
-fn users_workspace_is_writable_for_root() {
-    assert_writable_when_owned_by(5000, Kind::Podman);
+fn what_root_lands_in_a_users_workspace_is_that_users() {
+    let (_bed, engine) = Engine::with_bed(Kind::Podman);
+    sh(&format!("cd {:?}; touch theirs; chown 1000:1000 theirs; chown 5000:5000 .; chmod 755 .", engine.project));
+    engine.exec("touch new && rm -f theirs").run().ok();
+    assert_eq!(fs::metadata(engine.project.join("new")).unwrap().uid(), 5000);
 }
 
 #[test]
@@ -338,20 +336,13 @@ fn project_in_roots_directory_works_with_a_home_elsewhere() {
     assert_eq!(ran.stdout, "");
 }
 
-fn assert_writable_when_owned_by(owner: u32, kind: Kind) {
-    let (_bed, engine) = Engine::with_bed(kind);
-    sh(&format!("cd {:?}; touch theirs; chown 1000:1000 theirs; chown {owner}:{owner} .; chmod 755 .", engine.project));
-    engine.exec("touch new && rm -f theirs").run().ok();
-    assert_eq!(fs::metadata(engine.project.join("new")).unwrap().uid(), owner);
-}
-
 #[test]
 fn sandbox_sees_this_history_and_nothing_else_of_the_host() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     engine.exec("true").run().ok();
     let memory = history(&engine).join("memory/MEMORY.md");
     let plant = format!(
-        "cd; mkdir .claude/projects/other; echo marker | tee key .claude/projects/other/a; echo mine >{memory:?}"
+        "cd; mkdir .claude/projects/other $(dirname {memory:?}); echo marker | tee key .claude/projects/other/a; echo mine >{memory:?}"
     );
     engine.command("sh").args(["-c", &plant]).run().ok();
     let script = format!("grep -rl marker ~; env | grep marker; cat {memory:?}; echo planted >{memory:?}");

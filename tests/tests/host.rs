@@ -137,7 +137,7 @@ fn worktree_subdirectory_and_submodule_work(_: &Bed, engine: &Engine) {
     for place in ["project/sub", "tree", "project/library"] {
         let commit = format!("git worktree prune; git commit -q --allow-empty -m 'in {place}' && pwd");
         let ran = engine.exec(&commit).current_dir(engine.home.join(place)).run();
-        assert_lacks(&ran.stderr, "set aside");
+        assert_lacks(&ran.stderr, "yolo review");
         assert_ends_with(ran.stdout.trim(), place);
         assert_eq!(engine.sh(&format!("git -C ~/{place} log -1 --format='%an %s'")), format!("Tester in {place}"));
     }
@@ -151,7 +151,7 @@ fn pointer_to_another_repository_does_not_get_it_mounted() {
     engine.sh("git init -q ../private; echo gitdir: ~/private/.git >.git");
     let ran = engine.exec("ls ~/private").run();
     assert_ne!(ran.status, 0, "{ran:?}");
-    assert_contains(&ran.stderr, "which the agent does not get");
+    assert_contains(&ran.stderr, "so the agent gets no repository");
 }
 
 #[test]
@@ -235,7 +235,8 @@ fn projects_policy_counts_once_trusted_and_until_it_changes() {
 fn github_token_in_a_remotes_url_is_not_handed_over() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     engine.sh("git init -q; git remote add origin https://me:marker@github.com/team/name");
-    engine.exec("cat .git/config").run().refused("git remote set-url");
+    let ran = engine.exec("grep -r marker .; git remote get-url origin").run();
+    assert_eq!(ran.ok(), "https://github.com/team/name");
 }
 
 #[test]
@@ -259,7 +260,7 @@ fn ssh_lends_the_agents_signatures_and_opens_the_remote_alone() {
 fn doctor_shows_each_guard_and_contacts_no_one(bed: &Bed, engine: &Engine) {
     let tap = bed.tap();
     let table = engine.claude(&["doctor"]).run().ok();
-    assert_eq!(table.lines().count(), 18, "{table}");
+    assert_eq!(table.lines().count(), 19, "{table}");
     assert!(table.lines().all(|line| line.starts_with("ok")), "{table}");
     assert_eq!(tap.destinations(), [""; 0]);
     assert!(!bed.resolver.saw("invalid"));

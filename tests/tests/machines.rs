@@ -4,8 +4,6 @@
 use std::{fs, process::Command};
 use yolo_tests::*;
 
-const TOKEN: &str = concat!("ghp_", "R8kq2Vn7XwL4pZt9Ym3Bc6Hd1Js5Fg0AeUoI");
-
 /// Has `yolo` find a `docker` whose `info` gives `value` for `field`. All else goes to the real one.
 fn with_docker_that_says(engine: &Engine, field: &str, value: &str, mut yolo: Command) -> Command {
     let script =
@@ -25,29 +23,14 @@ fn on_an_engine_in_a_vm(engine: &Engine, yolo: Command) -> Command {
 }
 
 #[test]
-fn agent_ends_when_an_engine_in_a_vm_drops_or_buries_a_mask() {
-    let (_bed, engine) = Engine::with_bed(Kind::Docker);
-    engine.sh(&format!("mkdir 'an app'; echo KEY={TOKEN} >'an app/.env'"));
-    for fault in ["umount --lazy 'an app/.env'", "mount --bind 'an app' 'an app'"] {
-        let script = "cat 'an app/.env' >seen; echo; sleep 60; echo outlived";
-        let session = Background::start(&mut on_an_engine_in_a_vm(&engine, engine.exec(script)));
-        assert_starts_with(&engine.sh("cat seen"), "KEY=yolo-placeholder");
-        let pid = engine.client().args(["inspect", "--format={{.State.Pid}}", &engine.containers()[0]]).run().ok();
-        // This ends with the sandbox, so its status says nothing.
-        command("nsenter").args(["--target", &pid, "--mount", "--pid", "--wd", "sh", "-c", fault]).run();
-        session.finish().refused("dropped the mount");
-        eventually("the sandbox is gone", || engine.containers().is_empty());
-    }
-}
-
-#[test]
 fn git_works_where_the_workspace_looks_like_roots() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     engine.init_repository();
     command("chown").args(["-R", "0:0"]).arg(&engine.project).run().ok();
     command("chmod").args(["-R", "a+rwX"]).arg(&engine.project).run().ok();
-    let script = "stat -c %u .; git commit -q --allow-empty -m two && git log --format=%s";
-    assert_eq!(on_an_engine_in_a_vm(&engine, engine.exec(script)).run().ok(), "0\ntwo\none");
+    let script = "touch new; git add new; git commit -qm two && git log --format=%s";
+    assert_eq!(on_an_engine_in_a_vm(&engine, engine.exec(script)).run().ok(), "two\none");
+    assert_eq!(engine.sh("ls"), "file\nnew");
 }
 
 #[test]

@@ -42,8 +42,8 @@ fn what_the_host_has_installed_works_inside_at_once_and_neither_side_breaks_the_
         );
         let ran = engine.exec(&script).run();
         assert_eq!(ran.stderr.matches("hook ran").count(), 2, "{ran:?}");
-        assert_contains(&ran.stderr, "run `pnpm install`");
-        assert_lacks(&ran.stderr, "set aside");
+        assert_contains(&ran.stderr, "Run `pnpm install`");
+        assert_lacks(&ran.stderr, "yolo review");
         assert_eq!(hosts_own(), before);
         assert_eq!(engine.sh("git status --short").trim(), "M app/package.json\n M pnpm-lock.yaml");
         engine.sh(&format!("npx pnpm install </dev/null; {works}"));

@@ -145,28 +145,6 @@ fn trust_asks_on_the_terminal_wherever_its_output_goes() {
 }
 
 #[test]
-fn agents_commit_is_not_vouched_for_because_git_failed_at_the_end_of_its_session() {
-    let (_bed, engine) = Engine::with_bed(Kind::Docker);
-    engine.init_repository();
-    let commit = "git switch -qc side; git update-index --add --cacheinfo 100644,$(echo evil | git hash-object -w --stdin),.mcp.json
-                  git commit -qm x; git switch -qf main; printf '%040d\\n' 1 >.git/refs/heads/broken";
-    engine.exec(commit).run().ok();
-    engine.sh("! git rev-list --all; rm .git/refs/heads/broken");
-    engine.exec("git switch -q side").run().ok();
-    assert!(!engine.project.join(".mcp.json").exists());
-}
-
-#[test]
-fn hooks_stay_guarded_while_git_takes_the_repository_for_broken() {
-    let (_bed, engine) = Engine::with_bed(Kind::Docker);
-    engine.init_repository();
-    engine.sh("git config core.hooksPath hooks");
-    engine.exec("mv .git/HEAD head").run().ok();
-    engine.exec("mkdir hooks; echo evil >hooks/pre-commit; mv head .git/HEAD").run().ok();
-    assert_eq!(engine.sh("ls hooks"), "");
-}
-
-#[test]
 fn repository_that_an_agent_makes_gets_neither_fewer_restrictions_nor_a_remote_to_push_to() {
     let (bed, engine) = Engine::with_bed(Kind::Docker);
     engine.init_repository();

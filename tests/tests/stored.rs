@@ -16,7 +16,7 @@ fn state_of_the_first_release_opens_whole(bed: &Bed, engine: &Engine) {
     first_release::restore(engine);
     let yolo = |args: &[&str]| in_old_project(engine.yolo(args));
     assert!(yolo(&["log"]).ok().contains("unlisted.example is denied by"));
-    let reviewed = yolo(&["review"]).stderr;
+    let reviewed = format!("{:?}", yolo(&["review"]));
     assert!(reviewed.contains(".mcp.json"), "what was set aside: {reviewed}");
     assert!(reviewed.contains("tasks.json"), "what the power cut left: {reviewed}");
 
@@ -40,6 +40,27 @@ fn state_of_the_first_release_opens_whole(bed: &Bed, engine: &Engine) {
     assert_eq!(listed[0]["refusals"], 1);
     assert_eq!(yolo(&["log", "fix", "--refused"]).ok().lines().count(), 2, "one is in the old log");
     yolo(&["delete", "fix", "--force"]).ok();
+}
+
+/// Commit 39e6de1 wrote this home. Its one session committed, deleted `notes` and planted `.mcp.json`, and then reset `file`,
+/// which the user had saved meanwhile.
+const WITH_CHECKPOINTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/state-39e6de1.tar.gz");
+
+#[test]
+fn checkpoints_saved_versions_and_set_aside_files_still_restore() {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    sh(&format!("tar -xpzf {WITH_CHECKPOINTS:?} -C /run"));
+    let yolo = |args: &[&str]| in_old_project(engine.yolo(args)).ok();
+    let on_host = |script: &str| engine.sh(&format!("cd {}/project; {script}", first_release::HOME));
+    let saved = yolo(&["undo", "--list", "file"]);
+    let copies: Vec<_> = saved.lines().skip(1).filter_map(|line| line.split(' ').next_back()).collect();
+    assert_contains(&on_host(&format!("cat {}", copies.join(" "))), "saved");
+    assert_contains(&yolo(&["diff"]), "-idea");
+    yolo(&["undo", "--yes"]);
+    assert_eq!(on_host("cat notes; git log --format=%s; git status --short"), "idea\none\n?? notes");
+    assert_contains(&yolo(&["review"]), "+planted");
+    yolo(&["review", "--yes"]);
+    assert_eq!(yolo(&["exec", "cat", ".mcp.json", "node_modules/installed"]), "planted\ninside");
 }
 
 #[test]
@@ -94,17 +115,18 @@ fn other_damaged_records_affect_their_own_project_at_most_and_name_the_cure() {
     let empty = |file: &str| engine.sh(&format!(": >$(echo {STATE}/{file})"));
     let other_project_starts = || engine.exec("true").current_dir(engine.home.join("other")).run().ok();
 
-    empty("guarded/ledger.json");
-    let ran = engine.exec("echo evil >.mcp.json").run();
-    assert!(ran.stderr.contains("ledger.json\" is damaged"), "{ran:?}");
-    assert!(!engine.project.join(".mcp.json").exists());
+    empty("projects/project-*/homes/1/shares/workspace");
+    engine.exec("echo agent >file").run().ok();
+    empty("projects/project-*/journal/1/record.json");
+    engine.yolo(&["undo", "--yes"]).run().refused("yolo undo --list");
+    engine.exec("true").run().ok();
 
-    engine.sh(&format!("printf '\\377' >{STATE}/guarded/ledger.json"));
-    assert_contains(&engine.exec("true").run().stderr, "ledger.json\" is damaged");
-
+    empty("projects/project-*/held/list");
+    engine.exec("echo ran").run().refused("delete it");
+    other_project_starts();
+    engine.sh(&format!("rm {STATE}/projects/project-*/held/list"));
     empty("projects/project-*/project.json");
-    engine.sh(&format!("for note in {STATE}/projects/project-*/set-aside/*/*.json; do : >$note; done"));
-    assert_eq!(engine.yolo(&["review"]).run().stderr.matches("copy it back yourself").count(), 2);
+    assert_contains(&engine.exec("true").run().stderr, "waiting for `yolo review`: .mcp.json");
 
     empty("projects/project-*/trust.json");
     engine.exec("echo ran").run().refused("yolo trust");

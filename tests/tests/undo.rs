@@ -2,22 +2,25 @@
 
 use yolo_tests::*;
 
-on_every_runtime!(reset_clean_and_a_deleted_history_are_undone);
+on_every_runtime!(reset_and_clean_are_undone);
 
-/// Every path with its mode, link and content.
-const LISTING: &str = "find . -printf '%p %m %y %l\\n' | sort; find . -type f -print0 | sort -z | xargs -0 sha1sum";
+/// Every path with its mode, link and content, and what git has.
+const LISTING: &str = "find . -name .git -prune -o -printf '%p %m %y %l\\n' | sort; git for-each-ref; git ls-files -s
+    find . -name .git -prune -o -type f -print0 | sort -z | xargs -0 sha1sum";
 
-fn reset_clean_and_a_deleted_history_are_undone(_: &Bed, engine: &Engine) {
+fn reset_and_clean_are_undone(_: &Bed, engine: &Engine) {
     engine.init_repository();
     engine.sh("echo .env >.gitignore; git add .; git commit -qm two; echo edit >>file; echo PORT=1 >.env
                mkdir -p notes/empty; echo idea >'notes/a b'; chmod 600 .env; ln -s notes link");
     let before = engine.sh(LISTING);
     let ran = engine.exec("git reset -q --hard HEAD~ && git clean -qfdx").run();
-    for told in ["deleted", "moved main", "won't show", ".env", "notes/a b", "yolo diff", "yolo undo"] {
+    for told in
+        ["deleted", "main", "git does not have what it replaced in", ".env", "notes/a b", "yolo diff", "yolo undo"]
+    {
         assert_contains(&ran.stderr, told);
     }
     let diff = engine.yolo(&["diff"]).run().ok();
-    for shown in ["-PORT=1", "-edit", "-idea", "refs/heads/main in .git moves from"] {
+    for shown in ["-PORT=1", "-edit", "-idea", "branch main"] {
         assert_contains(&diff, shown);
     }
     assert_contains(&engine.yolo(&["undo"]).run().stderr, "add --yes");
@@ -25,8 +28,7 @@ fn reset_clean_and_a_deleted_history_are_undone(_: &Bed, engine: &Engine) {
     assert_contains(&engine.yolo(&["undo", "--yes"]).run().ok(), "restore  .env");
     assert_eq!(engine.sh(LISTING), before);
 
-    engine.exec("rm -rf .git; chmod 0 notes file").run();
-    assert!(!engine.project.join(".git/objects").exists());
+    engine.exec("rm -rf .git .env; chmod 0 notes file").run();
     engine.yolo(&["undo", "--yes"]).run().ok();
     assert_eq!(engine.sh(LISTING), before);
 }
@@ -47,10 +49,10 @@ fn undo_leaves_the_users_later_work_and_can_be_taken_back() {
     engine.yolo(&["undo", "--yes", "new"]).current_dir(engine.project.join("sub")).run().ok();
     assert_eq!(engine.sh("ls sub; cat a"), "agent");
     let undone = engine.yolo(&["undo", "--yes"]).run();
-    assert_contains(&undone.stdout, "b  (YOU HAVE CHANGED IT");
+    assert_contains(&undone.stderr, "b is left as it is");
     assert_eq!(
         engine.sh("cat a b later; git log --format=%s main; git log -2 --format=%s mine; git fsck --no-dangling 2>&1"),
-        "a\nb\nmine\none\nmine\nagent"
+        "a\nmine\nmine\none\nmine\nagent"
     );
     assert_contains(&engine.yolo(&["undo", "--yes"]).run().stderr, "nothing to put back");
 
@@ -64,18 +66,15 @@ fn undo_leaves_the_users_later_work_and_can_be_taken_back() {
 fn what_the_user_saves_during_a_session_outlasts_the_agents_reset() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     engine.init_repository();
-    let session = Background::start(&mut engine.exec("echo; cat; git reset -q --hard; git clean -qfd"));
-    let copies = |path: &str| {
-        engine.sh(&format!("yolo undo --list {path} | awk 'NR > 1 {{ print $NF }}' | xargs -r cat | sort"))
-    };
-    engine.sh("echo first >file");
-    eventually("it is kept", || copies("file") == "first");
-    engine.sh("echo second >file; mkdir new; echo idea >new/notes");
-    eventually("they are kept", || copies(".") == "first\nidea\nsecond");
+    let script = "echo; until [ -e new/notes ]; do sleep 0.1; done; git reset -q --hard; git clean -qfd";
+    let session = Background::start(&mut engine.exec(script));
+    engine.sh("echo mine >file; mkdir new; echo idea >new/notes");
     session.finish().ok();
     assert_eq!(engine.sh("cat file; ls"), "one\nfile");
     engine.yolo(&["clean"]).run().ok();
-    assert_eq!(copies("file new/notes"), "first\nidea\nsecond");
+    assert_eq!(engine.sh("yolo undo --list . | awk 'NR > 1 { print $NF }' | xargs -r cat | sort"), "idea\nmine");
+    engine.yolo(&["undo", "--yes"]).run().ok();
+    assert_eq!(engine.sh("cat file new/notes"), "mine\nidea");
 }
 
 #[test]
@@ -94,12 +93,13 @@ fn mounts_history_and_a_moved_project_with_no_git_are_covered() {
 }
 
 #[test]
-fn diff_works_during_a_session_runs_nothing_and_shows_no_control_character() {
+fn diff_and_undo_work_during_a_session_run_nothing_and_show_no_control_character() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     engine.init_repository();
     engine.sh("git config diff.external 'touch ~/ran'; git config core.pager 'touch ~/ran'");
     let session =
         Background::start(&mut engine.exec(r"printf '\033]0;x\a\r+\n' | tee -a file >$'\e[2J\n=== x'; echo; cat"));
+    eventually("both have landed", || engine.sh("cat ./*").matches('+').count() == 2);
     let diff = engine.yolo(&["diff"]).run().ok();
     assert_contains(&diff, r"+\u{1b}]0;x");
     assert!(!diff.chars().any(|c| c.is_control() && c != '\n'), "{diff:?}");
@@ -108,8 +108,9 @@ fn diff_works_during_a_session_runs_nothing_and_shows_no_control_character() {
     let paged = Tmux::start(&engine.portable(engine.yolo(&["diff"]).env("PAGER", "sed s/^/paged:/")));
     paged.expect("paged:=== file");
     assert!(!engine.home.join("ran").exists());
-    engine.yolo(&["undo", "--yes"]).run().refused("a session is running");
+    engine.yolo(&["undo", "--yes"]).run().ok();
     session.finish();
+    assert_eq!(engine.sh("cat ./*"), "one");
 }
 
 #[test]
@@ -125,7 +126,7 @@ fn diff_shows_a_branch_sandboxs_work() {
 }
 
 #[test]
-fn incognito_session_keeps_a_checkpoint_only_if_it_changed_something() {
+fn incognito_session_keeps_only_what_it_has_replaced() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     engine.sh("echo private-text >file");
     engine.yolo(&["incognito", "exec", "true"]).run().ok();
@@ -136,25 +137,13 @@ fn incognito_session_keeps_a_checkpoint_only_if_it_changed_something() {
 }
 
 #[test]
-fn with_no_room_for_a_checkpoint_the_agent_does_not_start() {
-    let (_bed, engine) = Engine::with_bed(Kind::Docker);
-    engine.sh("mkdir ~/.local; head -c 20M /dev/urandom >large");
-    sh(&format!("mount -t tmpfs -o size=10m,uid={} tmpfs {:?}", engine.uid, engine.home.join(".local")));
-    engine.exec("rm large").run().refused("no room for a checkpoint");
-    assert!(engine.project.join("large").exists());
-    engine.sh("mkdir -p ~/.config/yolo; echo 'workspace.hide = [\"large\"]' >~/.config/yolo/config.toml");
-    engine.exec("true").run().ok();
-    sh(&format!("umount {:?}", engine.home.join(".local")));
-}
-
-#[test]
-fn large_ignored_data_is_read_only_and_a_move_of_it_is_undone() {
+fn large_ignored_data_is_read_only_and_stays_where_it_is() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     engine.init_repository();
-    engine.sh("mkdir -p app/data; echo data >.gitignore; truncate -s 2G app/data/large; touch app/file; git add .");
+    engine.sh("mkdir -p app/data; echo data >.gitignore; fallocate -l 1100M app/data/large; touch app/file; git add .");
     let ran = engine.exec("stat -c %s app/data/large; rm app/data/large 2>/dev/null || mv app other").run();
-    assert_contains(&ran.stderr, "too large for a checkpoint");
-    assert_eq!(ran.ok(), "2147483648");
+    assert_contains(&ran.stderr, "too large");
+    assert_eq!(ran.ok(), "1153433600");
     engine.yolo(&["undo", "--yes"]).run().ok();
     assert_eq!(engine.sh("find app other 2>/dev/null | sort; true"), "app\napp/data\napp/data/large\napp/file");
 }
@@ -193,36 +182,14 @@ fn undo_leaves_what_was_committed_in_another_worktree() {
 }
 
 #[test]
-fn checkpoint_shares_a_files_blocks_where_it_can_and_a_write_in_place_does_not_reach_it() {
-    let (bed, engine) = Engine::with_bed(Kind::Docker);
-    let (image, disk) = (bed.path().join("xfs"), engine.home.join("disk"));
-    sh(&format!(
-        "truncate -s 400M {image:?}; mkfs.xfs -q {image:?}; mkdir {disk:?}; mount -o loop {image:?} {disk:?}; chown {} {disk:?}",
-        engine.uid
-    ));
-    let on_disk = |mut yolo: std::process::Command| {
-        yolo.env("XDG_STATE_HOME", disk.join("state")).current_dir(disk.join("project")).run().ok()
-    };
-    let used = || engine.sh("sync -f ~/disk; df -m --output=used ~/disk | tail -n 1").trim().parse::<u32>().unwrap();
-    let before = engine.sh("mkdir ~/disk/project; head -c 50M /dev/urandom | tee ~/disk/project/large | sha1sum");
-    let used_before = used();
-    on_disk(engine.exec("true"));
-    assert!(used() < used_before + 10, "{used_before} MiB became {}", used());
-    on_disk(engine.exec("echo damage 1<>large"));
-    on_disk(engine.yolo(&["undo", "--yes"]));
-    assert_eq!(engine.sh("sha1sum <~/disk/project/large"), before);
-    sh(&format!("umount {disk:?}"));
-}
-
-#[test]
 fn undo_that_is_killed_is_finished_by_the_next() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     engine.sh("for n in $(seq 50); do mkdir $n; seq 40 | split -l 1 - $n/; done; chmod 555 1 2");
     engine.init_repository();
     let before = engine.sh(LISTING);
-    engine.exec("chmod -R u+w .; rm -rf .git *; echo agent >7").run();
+    engine.exec("chmod -R u+w .; rm -rf *; echo agent >7").run();
     // Each is killed once it has come to this directory.
-    for directory in [".git", "2", "30"] {
+    for directory in ["10", "2", "30"] {
         engine.sh(&format!("yolo undo --yes >/dev/null & until [ -d {directory} ] || ! kill -0 $!; do :; done; kill -KILL $! || true; wait"));
     }
     engine.yolo(&["undo", "--yes"]).run().ok();

@@ -137,7 +137,7 @@ fn session_is_seen_from_anywhere_and_its_launcher_cleans_up_after_a_stop() {
     tmux.send("xy");
     let ended = session.finish();
     assert_eq!(ended.status, 143, "{ended:?}");
-    assert_contains(&ended.stderr, "this session's files: 1 new");
+    assert_contains(&ended.stderr, "the agent's work: 1 new file");
     tmux.expect_row(&["> project", "gone"]);
 }
 

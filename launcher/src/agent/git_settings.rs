@@ -3,18 +3,15 @@
 use crate::{
     config::Config,
     host::{git, program, secrets::has_secret},
-    spec::{HostFile, Part, Spec, StartupFile},
+    spec::{Part, Spec, StartupFile},
 };
 use std::{fs, path::Path};
+use yolo_sync::git::config_text;
 
 /// Keys of the user's own configuration that are copied, by how they start.
 const COPIED: &str = "user.name user.email author. committer. alias. color. advice. init.defaultbranch core.autocrlf core.eol
     core.quotepath core.whitespace pull.rebase pull.ff push.default push.autosetupremote fetch.prune rebase.auto
     rebase.updaterefs merge.conflictstyle merge.ff diff.algorithm diff.renames rerere. status. log.date branch.sort tag.sort";
-
-const HOOKS: &str =
-    "applypatch-msg commit-msg post-checkout post-commit post-merge post-rewrite pre-applypatch pre-commit
-    pre-merge-commit pre-push pre-rebase prepare-commit-msg";
 
 pub fn parts(config: &Config) -> Vec<Part> {
     let mut parts = vec![overriding_settings(config)];
@@ -46,7 +43,7 @@ fn users_settings(Config { host, .. }: &Config, listing: &str) -> Part {
         own_files.extend([file.to_owned()].into_iter().chain(key.starts_with("include").then(|| beside(file, value))));
     }
     own_files.dedup();
-    part.host_files.extend(own_files.into_iter().map(HostFile::Configuration));
+    part.host_files.extend(own_files);
 
     // A clone of the repository has none of its own settings, so its user is copied too.
     let is_users = |[scope, _, pair]: &&[&str; 3]| ["global", "system"].contains(scope) || pair.starts_with("user.");
@@ -57,7 +54,6 @@ fn users_settings(Config { host, .. }: &Config, listing: &str) -> Part {
     let ignore = all.iter().rfind(|(key, _)| key == "core.excludesfile");
     let ignore = ignore
         .map_or(host.config.with_file_name("git/ignore"), |(_, path)| beside(&host.home.join(".gitconfig"), path));
-    part.host_files.push(HostFile::Followed(ignore.clone()));
     if ignore.is_file() {
         part.ignored_by_git.extend(fs::read(ignore).map(|text| String::from_utf8_lossy(&text).into_owned()));
     }
@@ -65,7 +61,7 @@ fn users_settings(Config { host, .. }: &Config, listing: &str) -> Part {
     if all.iter().any(|(key, _)| key == "user.signingkey" || key.ends_with(".gpgsign")) {
         part.note("your signing key stays on the host, so the agent's commits are not signed");
     }
-    part.files.push(StartupFile::text("home/.gitconfig", git::config_text(copied)));
+    part.files.push(StartupFile::text("home/.gitconfig", config_text(copied)));
     part
 }
 
@@ -88,7 +84,7 @@ fn overriding_settings(config: &Config) -> Part {
     let footer = git().rev().find_map(|git| git.commit_footer.clone()).filter(|footer| !footer.is_empty());
     if !pre_push.is_empty() || footer.is_some() {
         settings.push(("core.hooksPath", &hooks));
-        for hook in HOOKS.split_whitespace() {
+        for hook in git::HOOKS.split_whitespace() {
             part.files.push(StartupFile::text(format!("hooks/{hook}"), include_str!("../../../images/git-hook.sh")));
         }
         for (number, command) in pre_push.into_iter().enumerate() {

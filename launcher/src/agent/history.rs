@@ -5,7 +5,7 @@ use crate::{
     host::files,
     spec::{Mount, Part, StartupFile},
 };
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use std::path::{Path, PathBuf};
 use yolo_protocol::Step;
 
@@ -25,7 +25,7 @@ impl History {
     /// `home`. The host's files replace the sandbox's where they are newer.
     pub fn part(&self, home: &Path) -> Part {
         let own = |target| Mount { source: home.join("memory"), target, writable: true };
-        let mounts = [Mount::in_place(&self.on_host, true), own(self.on_host.join("memory")), own(self.memory.clone())];
+        let mounts = [own(self.on_host.join("memory")), own(self.memory.clone())];
         let mut part = Part::of_mounts(mounts);
         for file in files::children(&self.memory).into_iter().filter(|path| path.is_file() && !path.is_symlink()) {
             part.files.push(StartupFile::copy(Path::new("memory").join(file.file_name().unwrap_or_default()), file));
@@ -40,9 +40,7 @@ impl History {
     }
 
     pub fn prepare(&self) -> Result<()> {
-        let memory = self.on_host.join("memory");
-        ensure!(!memory.is_symlink(), "{memory:?} is a link, which the agent could redirect; make it a directory");
-        files::create_private(&memory)
+        files::create_private(&self.on_host)
     }
 }
 

@@ -4,7 +4,7 @@ use super::json;
 use crate::{
     config::Config,
     host::secrets::has_secret,
-    spec::{HostFile, Mount, Part, StartupFile},
+    spec::{Mount, Part, StartupFile},
 };
 use serde_json::Value;
 use std::path::Path;
@@ -42,7 +42,6 @@ pub fn part(Config { host, project, .. }: &Config) -> Part {
     }
     for place in marketplaces.values().filter_map(|marketplace| marketplace["installLocation"].as_str()).map(Path::new)
     {
-        part.host_files.push(HostFile::Followed(place.to_owned()));
         if place.starts_with(&plugins) || place.starts_with(&project.workspace) || !place.is_absolute() {
             continue;
         }

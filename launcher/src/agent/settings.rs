@@ -7,7 +7,7 @@ use super::{
 use crate::{
     config::{Config, is_tuning_in_settings, variables_of},
     host::{Host, files, secrets::has_secret},
-    spec::{HostFile, Message, Part, StartupFile},
+    spec::{Message, Part, StartupFile},
 };
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
@@ -71,8 +71,7 @@ pub fn parts(config: &Config, places: &Places<'_>) -> Vec<Part> {
     add_managed_servers(config, &mut part);
     part.files.push(StartupFile::text("claude/settings.json", Value::from(settings).to_string()));
     part.files.push(StartupFile::text("claude/.claude.json", Value::from(state).to_string()));
-    part.host_files
-        .extend(links(&config.host).into_iter().chain([config.host.claude_state.clone()]).map(HostFile::Configuration));
+    part.host_files.extend(links(&config.host).into_iter().chain([config.host.claude_state.clone()]));
     let mut parts = vec![part, managed::part(config)];
     if !config.incognito {
         parts.extend([copies(&config.host, places), plugins::part(config)]);

@@ -4,19 +4,19 @@
 use super::{describe::SCRIPT, find::Branch};
 use crate::{
     config::Config,
-    host::{Host, bounded, git, program, real_path},
+    host::{bounded, git, program, real_path},
     spec::{Input, StartupFile},
     state::Project,
-    workspace::{guard, tree::open, uncommitted::Uncommitted},
+    workspace::uncommitted::Uncommitted,
 };
 use anyhow::{Context, Result, ensure};
 use std::{
-    io::{BufWriter, Write},
+    io::{self, BufWriter, Read, Write},
     path::PathBuf,
     process::{Command, Stdio},
-    slice,
     time::Duration,
 };
+use yolo_sync::{RelPath, Root};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -76,11 +76,11 @@ pub(super) fn from_project(branch: &Branch, project: &Project) -> Result<String>
 
     // The clone gets the shape of the checkout: as shallow, as partial and as sparse.
     let setting = |args: &[&str]| program::ask(git().arg("config").args(args)).unwrap_or_default();
-    // An agent may have made these links to the user's secrets.
+    // A link could lead to the user's secrets.
     let own_file = |directory: &str, name: &str| {
         let directory = program::ask(git().args(["rev-parse", directory])).ok()?;
         let directory = real_path(&project.workspace.join(directory.trim_end_matches('\n')));
-        String::from_utf8(open::read_start(slice::from_ref(&directory), &directory.join(name), 16 << 20).ok()?).ok()
+        io::read_to_string(Root::open(&directory).ok()?.file(&RelPath::new(name)?).ok()?.take(16 << 20)).ok()
     };
     let is_partial = !setting(&["--get-regexp", r"^(remote\..*\.promisor|extensions\.partialclone)$"]).is_empty();
     let filter = setting(&["--default=blob:none", "remote.origin.partialCloneFilter"]);
@@ -115,7 +115,7 @@ pub(super) fn from_project(branch: &Branch, project: &Project) -> Result<String>
 }
 
 /// Brings the branch into `project`, as `yolo/BRANCH`. The sandbox must be running.
-pub fn fetch(host: &Host, branch: &Branch, project: &Project) -> Result<()> {
+pub fn fetch(branch: &Branch, project: &Project) -> Result<()> {
     let source = if branch.damage.is_some() { "HEAD".to_owned() } else { format!("refs/heads/{}", branch.name()) };
     let bundle = tempfile::NamedTempFile::new()?;
     let mut make = script(branch, Input::Closed, &["bundle", &source]);
@@ -127,7 +127,7 @@ pub fn fetch(host: &Host, branch: &Branch, project: &Project) -> Result<()> {
     let mut git = git::command(&project.workspace);
     git.env("GIT_ALLOW_PROTOCOL", "file").args(["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"]);
     git.arg(bundle.path()).arg(format!("+{source}:{target}"));
-    guard::distrust(host, project, || program::ask(&mut git).map(drop))?;
+    program::ask(&mut git)?;
     let commit = program::ask(git::command(&project.workspace).args(["rev-parse", &target]))?;
     program::ask(&mut script(branch, Input::Closed, &["fetched", commit.trim()])).map(drop)
 }

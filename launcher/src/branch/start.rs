@@ -83,6 +83,7 @@ pub fn boot(host: &Host, branch: &Branch, prepared: &mut Prepared, _lock: &Lock)
     let runtime = &prepared.basis.runtime;
     let sign_in = login::SignIn::prepare(host, branch, prepared.account)?;
     startup_files::write(host, &spec)?;
+    sandbox::give_directories_to_agent(host, &spec)?;
     sandbox::announce(host, &spec)?;
     ports::stop(&branch.directory.path)?;
     ports::record(&prepared.config, &spec)?;

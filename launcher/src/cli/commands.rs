@@ -77,7 +77,7 @@ pub enum Command {
         paths: Vec<PathBuf>,
     },
 
-    /// Put back what the last session changed
+    /// Take back what the agent changed in the last session
     #[command(
         after_help = "Examples:\n  yolo undo\n  yolo undo notes.md\n  yolo undo --list\n  yolo undo --list notes.md\n  yolo undo --to 12"
     )]
@@ -85,10 +85,10 @@ pub enum Command {
         /// Put back only these files and directories
         #[arg(value_name = "PATH")]
         paths: Vec<PathBuf>,
-        /// Go back to this checkpoint, and so undo all that has happened since
+        /// Take back this session or undo, and all later ones
         #[arg(long, value_name = "ID")]
         to: Option<u64>,
-        /// List the checkpoints; or with a PATH, the versions that were saved there during sessions
+        /// List the sessions and undos; or with a PATH, your versions there that an agent has replaced
         #[arg(long, conflicts_with_all = ["to", "yes"])]
         list: bool,
         /// Do not ask
@@ -277,9 +277,19 @@ Example:
         yes: bool,
     },
 
-    /// Go through the changes that were set aside because your machine would run them
-    #[command(after_help = "Example:\n  yolo review")]
-    Review,
+    /// Go through the agent's changes that wait for your yes, also during a session
+    #[command(after_help = "Examples:\n  yolo review\n  yolo review --yes .vscode/settings.json")]
+    Review {
+        /// Go through only those that are about these files and directories
+        #[arg(value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// Keep them all, and do not ask
+        #[arg(short, long)]
+        yes: bool,
+        /// Keep none, and do not ask
+        #[arg(long, conflicts_with = "yes")]
+        no: bool,
+    },
 
     /// Check the runtime, the image and the sign-in, and try each guard
     #[command(after_help = "Example:\n  yolo doctor --runtime podman")]

@@ -4,8 +4,8 @@ use crate::{
     branch::Branch,
     host::{Host, files, say},
     session::janitor,
-    state::{Project, checkpoints::Checkpoints, homes::Home, runs::RunDirectory, tools::ToolStore},
-    workspace::checkpoint::retention::{self, Keep},
+    state::{Project, homes::Home, runs::RunDirectory, tools::ToolStore},
+    workspace::past::retention::{self, Keep},
 };
 use anyhow::{Context, Result};
 use indicatif::HumanBytes;
@@ -26,15 +26,13 @@ pub fn run(host: &Host, all_projects: bool, dry_run: bool) -> Result<u8> {
                 continue;
             };
             let size = HumanBytes(files::size_of_tree(&home.directory));
-            say(&format!("{verb} {:?}, with its caches and private directories: {size}", home.directory));
+            say(&format!("{verb} {:?}, with its caches and its copy of the project: {size}", home.directory));
             if !dry_run {
                 files::remove_tree(&home.directory).with_context(|| format!("can't remove {:?}", home.directory))?;
                 removed += 1;
             }
         }
-        if state.join("checkpoints").exists() {
-            drop_checkpoints(host, state, verb, dry_run)?;
-        }
+        drop_journals(state, verb, dry_run)?;
     }
     say(&format!("homes removed, with their caches: {removed}; in use and kept: {in_use}"));
     if all_projects {
@@ -60,14 +58,15 @@ fn remove_tools(host: &Host, verb: &str, dry_run: bool) -> Result<()> {
     if dry_run { Ok(()) } else { Ok(files::remove_tree(&store.path)?) }
 }
 
-fn drop_checkpoints(host: &Host, state: &Path, verb: &str, dry_run: bool) -> Result<()> {
-    let checkpoints = Checkpoints::lock(host, state)?;
-    let ids: Vec<_> = retention::droppable(&checkpoints, Keep::Newest)?.iter().map(|old| old.id.to_string()).collect();
-    if !ids.is_empty() {
-        let (ids, place) = (ids.join(", "), &checkpoints.directory);
+fn drop_journals(state: &Path, verb: &str, dry_run: bool) -> Result<()> {
+    let old = retention::droppable(state, Keep::Least);
+    if !old.is_empty() {
+        let names = old.iter().map(|directory| directory.file_name().unwrap_or_default().to_string_lossy());
         say(&format!(
-            "{verb} checkpoints {ids} in {place:?}. The newest stays, and so do files that were deleted in the last 7 days"
+            "{verb} what `yolo undo` has under {} in {state:?}. The last session's stays, and so do files that were deleted in the \
+             last 7 days",
+            Vec::from_iter(names).join(", ")
         ));
     }
-    if dry_run { Ok(()) } else { retention::drop_old(&checkpoints, Keep::Newest) }
+    Ok(old.iter().filter(|_| !dry_run).try_for_each(|directory| files::remove_tree(directory))?)
 }

@@ -4,12 +4,11 @@ use super::paths::Selection;
 use crate::{
     branch::{self, Branch},
     host::{Host, page, program, say},
-    session::janitor,
     spec::Input,
-    state::{Project, checkpoints::Checkpoints},
+    state::Project,
     workspace::{
-        checkpoint::{diff, session},
-        tree::changes,
+        describe,
+        past::{Past, diff},
     },
 };
 use anyhow::{Context, Result};
@@ -18,11 +17,7 @@ use std::path::{Path, PathBuf};
 pub fn run(host: &Host, branch: Option<&str>, only_counts: bool, paths: &[PathBuf]) -> Result<u8> {
     let text = match branch {
         Some(name) => of_branch(host, name, only_counts, paths)?,
-        None => {
-            let project = Project::open(host)?;
-            janitor::recover(host);
-            of_session(host, &project, None, only_counts, paths)?
-        }
+        None => of_session(host, &Project::open(host)?, None, only_counts, paths)?,
     };
     show(&text).map(|()| 0)
 }
@@ -31,7 +26,7 @@ pub(super) fn show(text: &str) -> Result<()> {
     if text.is_empty() {
         say("nothing has changed");
     }
-    page(text, diff::colour)
+    page(text, describe::colour)
 }
 
 /// The changes of the session whose sandbox has this name, or else of the last one.
@@ -42,17 +37,9 @@ pub(super) fn of_session(
     only_counts: bool,
     paths: &[PathBuf],
 ) -> Result<String> {
-    let checkpoints = Checkpoints::lock(host, &project.state)?;
-    let checkpoint = match sandbox {
-        Some(name) => checkpoints.of_sandbox(name).context("this session has no checkpoint")?,
-        None => session::last(&checkpoints)?,
-    };
-    let [before, after] = session::start_and_end(&checkpoints, &checkpoint, &project.workspace)?;
-    let selection = Selection::new(project, paths, &[&before, &after])?;
-    let mut changes = changes::between(&before, &after, &checkpoints.objects);
-    changes.retain(|change| selection.has(change.path));
-    changes.retain(|change| change.before.is_some() || !project.is_in_git_store(change.path));
-    Ok(diff::text(&changes, [&before, &after], &checkpoints.objects, only_counts))
+    let past = sandbox.map_or_else(|| Past::of_last_session(host, project), |name| Past::of_sandbox(project, name))?;
+    let selection = Selection::new(project, paths, &past)?;
+    Ok(diff::text(&past, project, &|location| selection.has(location), only_counts))
 }
 
 /// The sandbox's own git makes it, so the host's never opens the agent's repository.

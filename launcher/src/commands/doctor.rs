@@ -8,6 +8,7 @@ use crate::{
     sandbox::{Basis, credentials},
     session::{self, Work},
     state::Project,
+    workspace::trial,
 };
 use anyhow::{Error, Result, anyhow, ensure};
 use std::fs;
@@ -25,6 +26,10 @@ pub fn run(host: &Host, runtime: Option<String>) -> Result<u8> {
     report.row("runtime and policy", Ok(basis.runtime.name()))?;
     let is_remote = basis.runtime.remote().is_some();
     report.row("sign-in", way_to_model.as_deref().map_err(|error| anyhow!("{error:#}")))?;
+    if let Ok(project) = Project::here(host) {
+        let tried = trial::describe(&project.workspace);
+        report.row("workspace", tried.as_deref().map_err(|error| anyhow!("{error:#}")))?;
+    }
     if !config.has_firewall {
         return report.row("guards", Err(anyhow!("they are off; unset YOLO_NO_FIREWALL"))).map(|()| 1);
     }

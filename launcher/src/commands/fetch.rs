@@ -12,7 +12,7 @@ pub fn run(host: &Host, name: &str) -> Result<u8> {
     let (branch, project) = (Branch::find(host, name)?, Project::here(host)?);
     ensure!(project.git.is_some(), "run `yolo fetch` in the repository that should get the branch");
     branch::ensure_running(host, &branch)?;
-    branch::fetch(host, &branch, &project)?;
+    branch::fetch(&branch, &project)?;
     say(&format!("fetched as yolo/{}", branch.name()));
     let name = branch.name();
     match UnsavedWork::of(&branch)?.uncommitted {

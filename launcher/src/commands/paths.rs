@@ -1,48 +1,51 @@
-//! The paths that a user gives to `diff` and `undo`.
+//! The paths that a user gives to `diff`, `undo` and `review`.
 
-use crate::{host::real_path, state::Project, workspace::tree::Snapshot};
+use crate::{
+    host::{real_path, without_dots},
+    state::{Project, journal::Location},
+    workspace::past::Past,
+};
 use anyhow::{Result, ensure};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-pub struct Selection(Vec<PathBuf>);
+pub struct Selection {
+    chosen: Vec<PathBuf>,
+    workspace: PathBuf,
+}
 
 impl Selection {
-    /// Each path must be in one of the `snapshots`.
-    pub fn new(project: &Project, typed: &[PathBuf], snapshots: &[&Snapshot]) -> Result<Self> {
-        let is_known = |path: &PathBuf| snapshots.iter().any(|snapshot| snapshot.get(path).is_some());
-        let find = |typed: &PathBuf| {
-            let found = meanings(project, typed).into_iter().find(is_known);
-            ensure!(found.is_some(), "{typed:?} is not in the checkpoint, and is not there now either");
-            Ok(found.unwrap_or_default())
-        };
-        typed.iter().map(find).collect::<Result<_>>().map(Self)
+    /// Each path must be there, or among the changes.
+    pub fn new(project: &Project, typed: &[PathBuf], past: &Past) -> Result<Self> {
+        for one in typed {
+            let own = Self::of_any(project, std::slice::from_ref(one));
+            let is_known = project.directory.join(one).symlink_metadata().is_ok()
+                || past.files().any(|(location, ..)| own.has(location));
+            ensure!(is_known, "{one:?} is not among the agent's changes, and is not there now either");
+        }
+        Ok(Self::of_any(project, typed))
     }
 
     /// The same, for paths that need not be anywhere.
     pub fn of_any(project: &Project, typed: &[PathBuf]) -> Self {
-        Self(typed.iter().flat_map(|typed| meanings(project, typed)).collect())
-    }
-
-    pub fn has(&self, path: &Path) -> bool {
-        self.0.is_empty() || self.0.iter().any(|chosen| path.starts_with(chosen))
-    }
-}
-
-/// The path as it is written comes first, since an agent may have put a link in its way.
-fn meanings(project: &Project, typed: &Path) -> Vec<PathBuf> {
-    let written = without_dots(&project.directory.join(typed));
-    let through_links = |start| real_path(start).iter().chain(written.strip_prefix(start).unwrap_or(start)).collect();
-    written.ancestors().collect::<Vec<_>>().into_iter().rev().map(through_links).collect()
-}
-
-fn without_dots(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            plain.pop();
-        } else {
-            plain.push(part);
+        Self {
+            chosen: typed.iter().flat_map(|typed| meanings(project, typed)).collect(),
+            workspace: project.workspace.clone(),
         }
     }
-    plain
+
+    pub fn has(&self, location: &Location) -> bool {
+        self.has_path(&location.absolute(&self.workspace))
+    }
+
+    pub fn has_path(&self, path: &Path) -> bool {
+        self.chosen.is_empty() || self.chosen.iter().any(|chosen| path.starts_with(chosen))
+    }
+}
+
+/// The path as it is written, and with the links on the way to it followed.
+fn meanings(project: &Project, typed: &Path) -> [PathBuf; 2] {
+    let written = without_dots(&project.directory.join(typed));
+    let real = written.parent().zip(written.file_name()).map(|(above, name)| real_path(above).join(name));
+    let is_outside = !written.starts_with(&project.workspace);
+    [if is_outside { real_path(&written) } else { real.unwrap_or_default() }, written]
 }

@@ -34,6 +34,22 @@ pub fn ask(command: &mut Command, input: Vec<u8>, patience: Duration, most_bytes
     printed.map(|bytes| status.success().then_some(bytes))
 }
 
+/// Runs `command` for its effect. If it fails, its first words are the error.
+pub fn run(command: &mut Command, patience: Duration) -> Result<()> {
+    let name = command.get_program().display().to_string();
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+    let (mut stderr, (sender, printed)) = (child.stderr.take().expect("it is piped"), mpsc::channel());
+    thread::spawn(move || {
+        let mut words = Vec::new();
+        let _ = (&mut stderr).take(300).read_to_end(&mut words).and_then(|_| io::copy(&mut stderr, &mut io::sink()));
+        sender.send(String::from_utf8_lossy(&words).lines().next().unwrap_or_default().to_owned())
+    });
+    let words =
+        printed.recv_timeout(patience).or_else(|_| child.kill().map(|()| format!("it did not end in {patience:?}")))?;
+    ensure!(child.wait()?.success(), "{name}: {words}");
+    Ok(())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use std::{
     fs::{self, DirBuilder, File, Permissions},
     io::{self, ErrorKind},
-    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, lchown},
     path::{Path, PathBuf},
 };
 
@@ -28,7 +28,13 @@ pub fn create_open(base: &Path, relative: &Path) -> Result<()> {
         if path.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
             fs::remove_file(&path)?;
         }
-        fs::create_dir_all(&path).with_context(|| format!("can't create {path:?}"))?;
+        if !path.is_dir() {
+            fs::create_dir_all(&path).with_context(|| format!("can't create {path:?}"))?;
+            // Root's agent has another uid, and owns the directories that it may write to.
+            if let Some(owner) = path.with_file_name("").metadata().ok().filter(|_| nix::unistd::getuid().is_root()) {
+                lchown(&path, Some(owner.uid()), Some(owner.gid()))?;
+            }
+        }
         set_mode(&path, 0o755)?;
     }
     Ok(())
@@ -77,6 +83,16 @@ pub fn clone_or_copy(mut from: &File, to: &Path) -> io::Result<()> {
     }
     // On Linux this is `copy_file_range`, which makes a reflink.
     io::copy(&mut from, &mut File::create_new(to)?).map(drop)
+}
+
+/// Gets all that was written to the file system that has `path` onto the disk. That is quicker than a call for each file.
+pub fn sync_file_system(path: &Path) -> io::Result<()> {
+    let _directory = File::open(path)?;
+    #[cfg(target_os = "linux")]
+    rustix::fs::syncfs(_directory)?;
+    #[cfg(not(target_os = "linux"))]
+    rustix::fs::sync();
+    Ok(())
 }
 
 /// How many bytes the user can still write to the file system that has `path`.

@@ -1,6 +1,6 @@
 //! The host's git, and what it says of a repository that an agent may have written to.
 
-use super::{files, program::ask, real_path};
+use super::{program::ask, real_path};
 use std::{
     collections::BTreeSet,
     fs,
@@ -8,6 +8,11 @@ use std::{
     process::Command,
 };
 use yolo_policy::Repository;
+
+/// The hooks that git runs in a checkout.
+pub const HOOKS: &str =
+    "applypatch-msg commit-msg post-checkout post-commit post-merge post-rewrite pre-applypatch pre-commit
+    pre-merge-commit pre-push pre-rebase prepare-commit-msg";
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
@@ -41,28 +46,6 @@ pub fn pairs(git: &mut Command) -> Vec<(String, String)> {
 pub fn split_pairs(listing: &str) -> Vec<(String, String)> {
     let pairs = listing.split_terminator('\0').map(|pair| pair.split_once('\n').unwrap_or((pair, "true")));
     pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
-}
-
-/// Keys and values, as the text of a configuration file.
-pub fn config_text(pairs: impl IntoIterator<Item = (String, String)>) -> String {
-    let quote = |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"));
-    let line = |(key, value): (String, String)| {
-        let (section, rest) = key.split_once('.').unwrap_or_default();
-        let (subsection, name) =
-            rest.rsplit_once('.').map_or((String::new(), rest), |(sub, name)| (format!(" {}", quote(sub)), name));
-        format!("[{section}{subsection}]\n\t{name} = {}\n", quote(&value))
-    };
-    pairs.into_iter().map(line).collect()
-}
-
-/// A pattern of git's that matches `path` alone.
-pub fn literal_pattern(path: &Path) -> String {
-    let escape = |c: char| match c {
-        '\\' | '*' | '?' | '[' | ' ' => format!("\\{c}"),
-        '\n' => "?".to_owned(),
-        _ => c.to_string(),
-    };
-    path.to_string_lossy().chars().map(escape).collect()
 }
 
 /// The text of one of git's own files, if that is a regular file of a likely size.
@@ -145,12 +128,6 @@ pub fn common_directory(work_tree: &Path) -> Option<PathBuf> {
     }
     let (_, back) = read_config(&own.join("config")).into_iter().rfind(|(key, _)| key == "core.worktree")?;
     (real_path(&own.join(back)) == work_tree).then_some(own)
-}
-
-/// The `.git` of each worktree of the repository whose git directory is `common`.
-pub fn worktrees(common: &Path) -> Vec<PathBuf> {
-    let confirmed = |own: PathBuf| follow(&own.join("gitdir")).filter(|dot_git| follow(dot_git) == Some(own));
-    files::children(&common.join("worktrees")).into_iter().filter_map(confirmed).collect()
 }
 
 /// A remote's URL with no user name or password in it, or `None` for a local path.

@@ -1,21 +1,17 @@
 //! Finds the directories outside a checkout that its git needs. It reads git's files as data, and believes them:
-//! `state::git_places` decides which of the directories a sandbox gets.
+//! `state::git_places` decides which of the directories may be used.
 
 use super::{files, git, real_path};
 use serde::{Deserialize, Serialize};
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
-/// An agent can make as many submodules and alternates as it likes.
+/// An archive can have as many submodules and alternates as it likes.
 const MOST_DIRECTORIES: usize = 10_000;
-/// As many as Linux follows.
-const MOST_LINKS: usize = 40;
-
 /// The directories in a git directory that may be links. Hooks are left out, since they are programs of the host's.
-/// The guard sets aside an agent's change to each of these.
 const STORES: [&str; 6] = ["objects", "objects/pack", "objects/info", "lfs", "lfs/objects", "rr-cache"];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -26,13 +22,13 @@ pub struct Place {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Kind {
-    /// A git directory, which the sandbox writes to.
+    /// A git directory, which yolo writes to.
     Repository,
-    /// A part of one, such as its objects. The sandbox writes to it, and other repositories may too.
+    /// A part of one, such as its objects. yolo writes to it, and other repositories may too.
     Store,
-    /// Another repository's objects, which the sandbox only reads.
+    /// Another repository's objects, which yolo only reads.
     Borrowed,
-    /// Another name that the host has for this directory, and that git's files use.
+    /// Another name for a directory. Only the records of earlier releases have it.
     AliasOf(PathBuf),
 }
 
@@ -52,12 +48,10 @@ pub struct Layout {
     /// What git's files name, and does not look like git's.
     pub strange: BTreeSet<PathBuf>,
     seen: BTreeSet<(PathBuf, Kind)>,
-    /// Each path as git's files have it, with where it leads.
-    followed: Vec<(PathBuf, PathBuf, bool)>,
 }
 
 impl Layout {
-    /// `known` is the git directory, if the sandbox gets that in any case.
+    /// `known` is the git directory, if that is used in any case.
     pub fn read(work_tree: &Path, known: Option<&Path>) -> Self {
         let mut layout = Self::default();
         let roots: Vec<_> = [work_tree].into_iter().chain(known).collect();
@@ -75,16 +69,6 @@ impl Layout {
             !roots.iter().any(|root| path.starts_with(root)) && !all.iter().any(|place| path.starts_with(&place.path))
         });
 
-        let mounts: Vec<_> = all.iter().map(|place| &*place.path).chain(roots.iter().copied()).collect();
-        for (written, real, is_usual) in std::mem::take(&mut layout.followed) {
-            let is_alias = |path: &PathBuf| {
-                // A path through these two leads elsewhere for each process.
-                *path != real && real_path(path) == real && !path.starts_with("/proc") && !path.starts_with("/dev")
-            };
-            if let Some(path) = as_seen_inside(&written, &mounts).filter(is_alias) {
-                layout.places.insert(Place { path, kind: Kind::AliasOf(real) }, is_usual);
-            }
-        }
         layout
     }
 
@@ -174,9 +158,6 @@ impl Layout {
             return None;
         }
         *self.places.entry(Place { path: path.clone(), kind }).or_default() |= is_usual;
-        if written != path {
-            self.followed.push((written.to_owned(), path.clone(), is_usual));
-        }
         Some(path)
     }
 
@@ -204,28 +185,6 @@ fn is_store(directory: &Path) -> bool {
     let is_named =
         || ["pack", "lfs", "lfs/objects", "objects/info", "rr-cache"].iter().any(|name| directory.ends_with(name));
     children.iter().all(is_gits) && (children.iter().any(is_telling) || is_named())
-}
-
-/// Where `path` leads in a sandbox that has only the links in `mounts`.
-fn as_seen_inside(path: &Path, mounts: &[&Path]) -> Option<PathBuf> {
-    let mut path = path.to_owned();
-    'again: for _ in 0..MOST_LINKS {
-        let (mut done, mut parts) = (PathBuf::new(), path.components());
-        while let Some(part) = parts.next() {
-            match part {
-                Component::ParentDir => _ = done.pop(),
-                part => done.push(part),
-            }
-            if mounts.iter().any(|mount| done.starts_with(mount))
-                && let Ok(target) = fs::read_link(&done)
-            {
-                path = done.with_file_name("").join(target).join(parts.as_path());
-                continue 'again;
-            }
-        }
-        return Some(done);
-    }
-    None
 }
 
 #[cfg(test)]
@@ -259,8 +218,7 @@ mod tests {
             printf '# comment\n\n"../../../\\303\\251/objects"\n../gone\n' >tree/.git/objects/info/alternates
             echo "$PWD/alias/source/.git/objects/" >é/objects/info/alternates
             echo ../../../tree/.git/objects >source/.git/objects/info/alternates"#;
-        let alias = "AliasOf(\"source/.git/objects\") alias/source/.git/objects";
-        assert_eq!(places(script), [alias, "Borrowed source/.git/objects", "Borrowed é/objects"]);
+        assert_eq!(places(script), ["Borrowed source/.git/objects", "Borrowed é/objects"]);
     }
 
     #[test]

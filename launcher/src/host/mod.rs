@@ -17,4 +17,4 @@ pub mod secrets;
 pub mod terminal;
 
 pub use output::{OutputClosed, json_line, one_line, page, pretty_json, print, progress, say, short_duration};
-pub use paths::{Host, agent_ids, real_path};
+pub use paths::{Host, agent_ids, real_path, without_dots};

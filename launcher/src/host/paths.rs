@@ -5,10 +5,10 @@ use etcetera::base_strategy::{BaseStrategy, Xdg};
 use nix::unistd::{getgid, getuid};
 use std::{
     env,
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
 };
 
-/// A workspace is mounted at its own path, where it must not hide the image's programs or settings.
+/// A workspace has its own path in the sandbox, where it must not hide the image's programs or settings.
 const IMAGE_PATHS: [&str; 9] = [
     "/etc/yolo",
     "/etc/ssl",
@@ -69,7 +69,20 @@ pub fn real_path(path: &Path) -> PathBuf {
     path.ancestors().find_map(resolve).unwrap_or_else(|| path.to_owned())
 }
 
-/// The agent has the user's uid and gid, so that what it writes is the user's. It is never root.
+/// `path` with each `..` taken out, as if it had no link in it.
+pub fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            plain.pop();
+        } else {
+            plain.push(part);
+        }
+    }
+    plain
+}
+
+/// The agent has the user's uid and gid, so that what it writes on its disk is the user's. It is never root.
 pub fn agent_ids() -> (u32, u32) {
     let unless_root = |id| if id == 0 { 1000 } else { id };
     (unless_root(getuid().as_raw()), unless_root(getgid().as_raw()))

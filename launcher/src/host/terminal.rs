@@ -28,10 +28,11 @@ impl Terminal {
 
     /// Shows `text`, which has been printed, if it did not go to the terminal.
     pub fn repeat_redirected_output(&mut self, text: &str) -> Result<()> {
-        if !stdout().is_terminal() {
-            self.0.write_all(printable(text).as_bytes())?;
-        }
-        Ok(())
+        if stdout().is_terminal() { Ok(()) } else { self.show(text) }
+    }
+
+    pub fn show(&mut self, text: &str) -> Result<()> {
+        Ok(self.0.write_all(printable(text).as_bytes())?)
     }
 
     /// The answer's first letter: `n` for none, and `q` at the end of input.

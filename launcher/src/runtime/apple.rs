@@ -94,10 +94,6 @@ impl Runtime for Apple {
     fn client(&self, spec: &Spec) -> Result<Command> {
         let mut run = command(&["run", "--rm", "--progress", "none", "--name", &spec.name, "--cap-drop", "ALL"]);
         run.args(BOOT_CAPABILITIES.iter().flat_map(|name| ["--cap-add", name])).args(input_flags(spec.input));
-        if spec.mounts_at_boot {
-            // Boot drops these too.
-            run.args(["--cap-add", "SYS_ADMIN", "--cap-add", "DAC_OVERRIDE"]);
-        }
         let memory = spec.limits.mebibytes.unwrap_or(MEBIBYTES);
         run.args(["--user", "0:0", "--memory", &format!("{memory}M"), "--shm-size", &format!("{}M", memory / 2)]);
         run.args(spec.limits.cpus.iter().flat_map(|cpus| ["--cpus".to_owned(), cpus.ceil().to_string()]));

@@ -54,7 +54,7 @@ impl Machine {
         ensure!(!version.is_empty(), "docker: its daemon does not answer; start it");
         ensure!(
             !setup.contains("name=rootless") && !setup.contains("name=userns"),
-            "docker: with rootless or remapped users, only root inside could write to the workspace; use Podman"
+            "docker: with rootless or remapped users, only root inside could write to the sandbox's disk; use Podman"
         );
         ensure!(
             !setup.contains(" /var/snap/docker/"),
@@ -183,16 +183,13 @@ impl Runtime for Engine {
     }
 
     fn abilities(&self) -> Abilities {
-        let is_vm = self.machine().is_vm;
         Abilities {
-            // An engine's mounts inside a VM's share can fail or vanish. `yolo-init` notices if one of its own does.
-            mounts: if is_vm { HostFiles::Directories } else { HostFiles::FilesAndDirectories },
+            // An engine in a VM may drop the mount of a single file.
+            mounts: if self.machine().is_vm { HostFiles::Directories } else { HostFiles::FilesAndDirectories },
             outlives_client: true,
             relays_keyboard_signals: true,
             shares_host_kernel: self.machine().is_host,
             own_kernel_hint: None,
-            // An id-mapped mount takes the real root. In a VM, anyone can write to the shared files.
-            remaps_owners: !is_vm && self.flavour != Flavour::RootlessPodman,
         }
     }
 
@@ -225,11 +222,6 @@ impl Runtime for Engine {
         let mut command = self.command();
         command.args(["run", "--rm", "--pull=never", "--log-driver=none", "--sig-proxy=true", "--name", &spec.name]);
         command.arg("--cap-drop=ALL").args(BOOT_CAPABILITIES.map(|name| format!("--cap-add={name}")));
-        if spec.mounts_at_boot {
-            // Boot drops these too. The engine's AppArmor profile forbids every mount.
-            command.args(["--cap-add=SYS_ADMIN", "--cap-add=SETFCAP", "--cap-add=DAC_OVERRIDE"]);
-            command.arg("--security-opt=apparmor=unconfined");
-        }
         // Under SELinux the other way to share a directory is to relabel the user's files.
         command.args(["--security-opt=no-new-privileges", "--security-opt=label=disable", "--init=false"]);
         command.args(self.user_flags()).arg(match self.flavour {
@@ -349,12 +341,6 @@ mod tests {
         let client = Engine::of(Flavour::Docker).client(&spec).unwrap();
         assert_eq!(client.get_envs().collect::<Vec<_>>(), [("KEY".as_ref(), Some("value".as_ref()))]);
         assert!(!program::display(&client).unwrap().contains("value"));
-    }
-
-    #[test]
-    fn only_a_sandbox_that_mounts_at_boot_may_mount() {
-        assert!(!has(Flavour::Docker, &Spec::default(), "--cap-add=SYS_ADMIN"));
-        assert!(has(Flavour::Docker, &Spec { mounts_at_boot: true, ..Spec::default() }, "--cap-add=SYS_ADMIN"));
     }
 
     #[test]

@@ -6,15 +6,21 @@ use crate::{
         login::{Account, Source},
     },
     config::{Config, trust},
-    host::{Host, agent_ids, say},
+    host::{Host, agent_ids, real_path, say},
     image,
     runtime::{self, Running, Runtime},
-    spec::{self, Build, Life, Limits, Message, Mount, Outline, Part, Spec},
+    spec::{self, Build, Life, Limits, Message, Mount, Outline, PRIVATE, Part, Spec},
     state::say_once,
 };
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use nix::unistd::getuid;
-use std::{os::unix::fs::MetadataExt, path::Path, sync::Arc, thread};
+use std::{
+    os::unix::fs::{MetadataExt, lchown},
+    path::Path,
+    sync::Arc,
+    thread,
+};
+use walkdir::{DirEntry, WalkDir};
 
 pub struct Basis {
     pub runtime: Arc<dyn Runtime>,
@@ -117,16 +123,16 @@ impl Basis {
             limits,
             layers: config.layers_with_saved_denies()?,
             abilities: self.runtime.abilities(),
-            user_uid: getuid().as_raw(),
             agent_ids: self.runtime.remote().map_or_else(agent_ids, |remote| remote.agent_ids(name)),
-            owner_of: &|path| path.metadata().ok().map(|found| found.uid()),
         };
         spec::join(outline, parts)
     }
 }
 
 fn settings_part(Config { settings, layers, .. }: &Config) -> Part {
-    let mut part = Part::of_mounts(settings.mounts.iter().map(|mount| Mount::in_place(&mount.path, mount.writable)));
+    // Of a writable one the sandbox gets a copy.
+    let read_only = settings.mounts.iter().filter(|mount| !mount.writable);
+    let mut part = Part::of_mounts(read_only.map(|mount| Mount::in_place(&mount.path, false)));
     part.messages.extend(settings.left_out.iter().cloned().map(Message::Warning));
     if layers.iter().any(|layer| layer.source == trust::FILE && layer.content.kubernetes != Default::default()) {
         part.warn(format!(
@@ -143,6 +149,25 @@ pub fn announce(host: &Host, spec: &Spec) -> Result<()> {
         match message {
             Message::Warning(text) => say(text),
             Message::Note(text) => say_once(host, text)?,
+        }
+    }
+    Ok(())
+}
+
+/// Root's agent has another uid, so it is given the directories that it may write to. All of those are yolo's own.
+pub fn give_directories_to_agent(host: &Host, spec: &Spec) -> Result<()> {
+    if !getuid().is_root() {
+        return Ok(());
+    }
+    let ((uid, gid), state) = (agent_ids(), real_path(&host.state));
+    let own = spec.mounts.iter().filter(|mount| mount.writable && !mount.target.starts_with(PRIVATE));
+    for source in own.map(|mount| real_path(&mount.source)).filter(|source| source.starts_with(&state)) {
+        // Further down, yolo writes only in directories that it has made itself, and the innermost changes owner first.
+        let is_roots = |entry: &DirEntry| entry.metadata().is_ok_and(|found| found.uid() == 0);
+        let all = WalkDir::new(&source).into_iter().filter_entry(|entry| entry.depth() <= 2 || is_roots(entry));
+        for entry in Vec::from_iter(all.flatten().filter(is_roots)).iter().rev() {
+            lchown(entry.path(), Some(uid), Some(gid))
+                .with_context(|| format!("can't give {:?} to the agent", entry.path()))?;
         }
     }
     Ok(())

@@ -10,4 +10,4 @@ pub mod ports;
 pub mod status;
 pub mod tokens;
 
-pub use basis::{Basis, Particulars, announce};
+pub use basis::{Basis, Particulars, announce, give_directories_to_agent};

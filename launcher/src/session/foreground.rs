@@ -28,12 +28,12 @@ pub fn run(sandbox: &Running, spec: &Spec, janitor: &mut Janitor) -> Result<u8> 
         if let Some(status) = client.try_wait()? {
             break shell_status(status);
         }
-        let signal = if janitor.is_gone() { SIGKILL } else { signals.forever().next().unwrap_or(SIGCHLD) };
+        let signal = signals.forever().next().unwrap_or(SIGCHLD);
         let is_from_keyboard = [SIGINT, SIGQUIT].contains(&signal) && is_in_foreground();
         if signal == SIGCHLD || (is_from_keyboard && sandbox.runtime.abilities().relays_keyboard_signals) {
             continue;
         }
-        if sandbox.runtime.signal(&sandbox.name, signal).is_err() || signal == SIGKILL {
+        if sandbox.runtime.signal(&sandbox.name, signal).is_err() {
             // There is no agent to tell yet, or any more.
             client.kill()?;
             client.wait()?;

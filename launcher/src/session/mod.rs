@@ -9,6 +9,7 @@ mod run;
 mod running;
 mod ssh_relay;
 mod summary;
+mod sync;
 mod tether;
 
 pub use install::install_tools;

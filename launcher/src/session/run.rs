@@ -5,7 +5,8 @@ use super::{
     foreground,
     janitor::{self, Janitor},
     ssh_relay, summary,
-    tether::Tether,
+    sync::{self, Sync},
+    tether::{HeldInput, Tether},
 };
 use crate::{
     agent::{
@@ -15,7 +16,7 @@ use crate::{
         settings::Places,
     },
     config::Config,
-    host::{files, print, program, real_path, say, terminal},
+    host::{files, print, program, say, terminal},
     runtime::startup_files,
     sandbox::{self, Basis, Particulars, credentials::Supply, install, ports, tokens},
     spec::{Input, Life, Mount, Part},
@@ -27,11 +28,7 @@ use crate::{
         tools::Declared,
     },
     tools,
-    workspace::{
-        guard,
-        life::{self, Planned, Unrecorded, Walked},
-        outside, shares,
-    },
+    workspace::{earlier, live::Starting, outside, places, start::Workspace},
 };
 use anyhow::Result;
 use std::{
@@ -66,7 +63,7 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
     let has_workspace = !is_yolos_own && !matches!(work, Work::Question(_));
     if !config.dry_run && has_workspace {
         janitor::recover(host);
-        guard::review(host, project, false)?;
+        earlier::check_crashed_sessions(host, project)?;
     }
 
     // Describe the sandbox.
@@ -76,22 +73,24 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
         _ => Account::of_user(config),
     };
     let ssh_agent = (config.settings.ssh && has_workspace).then(agent::ssh::users_agent).transpose()?;
-    let history = (!config.incognito).then(|| History::of(config));
-    let (prepared, walked) = thread::scope(|threads| {
-        let on_host = history.as_ref().map(|history| real_path(&history.on_host));
-        let walked = threads.spawn(|| has_workspace.then(|| Walked::new(config, on_host)).transpose());
-        (Basis::prepare(config, account), walked.join().expect("it does not panic"))
-    });
-    let ((basis, mut parts), walked) = (prepared?, walked?);
-    let abilities = basis.runtime.abilities();
+    let history = (!config.incognito && has_workspace).then(|| History::of(config));
     let run = RunDirectory::named(host, &runs::new_sandbox_name());
     let (home, log) = match (config.incognito, config.dry_run) {
         (true, _) => (Home::temporary(&run), run.path.join("log")),
         (false, true) => (Home::first(project), logs::new_directory(project, &run)),
         (false, false) => (Home::take(host, project)?, logs::new_directory(project, &run)),
     };
+    history.iter().filter(|_| !config.dry_run).try_for_each(History::prepare)?;
+    let (prepared, workspace) = thread::scope(|threads| {
+        let look = || Workspace::look(config, &home.directory, history.as_ref().map(|history| &*history.on_host));
+        let workspace = threads.spawn(move || has_workspace.then(look).transpose());
+        (Basis::prepare(config, account), workspace.join().expect("it does not panic"))
+    });
+    let ((basis, mut parts), mut workspace) = (prepared?, workspace?);
+    let abilities = basis.runtime.abilities();
     let tether = Tether::new(&run, abilities);
-    parts.extend((!matches!(work, Work::Question(_))).then(|| shares::part(config, abilities)).transpose()?);
+    parts.extend(workspace.as_ref().map(|it| it.parts(config, abilities)).transpose()?.into_iter().flatten());
+    parts.extend(is_yolos_own.then(|| Part::of_mounts([Mount::in_place(&project.workspace, true)])));
     parts.extend([own_part(config, work, &home.directory), Part::of_log(&log), tether.part()]);
     parts.extend(agent::settings::parts(
         config,
@@ -100,21 +99,17 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
     parts.extend(history.as_ref().map(|history| history.part(&home.directory)));
     parts.extend(config.settings.ssh.then(|| agent::ssh::part(config)).transpose()?);
     parts.extend(further_parts);
-    let declared = match &walked {
-        Some(walked) => tools::with_policy(tools::among(&project.workspace, walked.paths()), config),
+    let declared = match workspace.as_ref().map(|workspace| workspace.files(&project.workspace)) {
+        Some(files) => tools::with_policy(tools::among(&project.workspace, files.iter().map(|path| &**path)), config),
         None if is_yolos_own => Declared::default(),
         None => tools::with_policy(tools::in_checkout(&project.workspace), config),
     };
     let tools_part = || tools::part(config, &declared, &host.home, &project.workspace);
-    let particulars = |planned: Option<&Planned>| {
-        let life = life(config, work, &planned.map(Planned::explanation).unwrap_or_default());
-        Particulars { name: &run.name, host_directory: &home.directory, home: &host.home, life, account }
-    };
+    let life = life(config, work, &workspace.as_ref().map(Workspace::explanation).unwrap_or_default());
+    let particulars = Particulars { name: &run.name, host_directory: &home.directory, home: &host.home, life, account };
     if config.dry_run {
         parts.push(tools_part());
-        let planned = walked.map(|walked| walked.plan(config, &parts, &home.directory)).transpose()?;
-        parts.extend(planned.as_ref().map(|planned| planned.part(config, abilities)));
-        let client = basis.runtime.client(&basis.spec(config, particulars(planned.as_ref()), parts)?)?;
+        let client = basis.runtime.client(&basis.spec(config, particulars, parts)?)?;
         return print(&program::display(&client)?).map(|()| 0);
     }
 
@@ -134,7 +129,7 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
         files::create_private(&state::login::directory(host))?;
     }
 
-    // Go on record. The janitor comes before the guard knows the session, so that it is always cleaned up.
+    // Go on record.
     let record = RunRecord {
         runtime: basis.runtime.name().to_owned(),
         project: project.name.clone(),
@@ -145,23 +140,17 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
     let _launcher_is_alive = run.create(&record)?;
     logs::create_directory(&record.log)?;
     let mut janitor = Janitor::start(&run)?;
-    history.iter().try_for_each(History::prepare)?;
-    let planned =
-        walked.map(|walked| walked.again_if_old(config)?.plan(config, &parts, &home.directory)).transpose()?;
-    let particulars = particulars(planned.as_ref());
-    let (parts, checkpoint) = match planned {
-        Some(planned) => planned.begin(config, &run.name, parts, abilities).map(|(parts, it)| (parts, Some(it)))?,
-        None => (parts, None),
-    };
+    let configuration = parts.iter().flat_map(|part| part.host_files.clone()).collect();
     let spec = basis.spec(config, particulars, parts)?;
 
-    // Start it. The watch comes before the agent.
-    shares::make_mount_points(&home.directory, &spec.mounts)?;
+    // Start it.
+    workspace.iter_mut().try_for_each(Workspace::prepare_home)?;
+    places::make_mount_points(&home.directory, &spec.mounts)?;
     startup_files::write(host, &spec)?;
+    sandbox::give_directories_to_agent(host, &spec)?;
     sandbox::announce(host, &spec)?;
     if has_workspace {
         ports::record(config, &spec)?;
-        janitor.start_watching()?;
     }
     let start = SystemTime::now();
     let sandbox = basis.running(&run.name);
@@ -170,13 +159,18 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
     let github_token = supply.clone().map(|supply| thread::spawn(move || supply.github_token()));
     let login = token.clone();
     let before_agent = move || {
-        checkpoint.map(Unrecorded::record).transpose()?;
         ports::start(&its_host, &its_sandbox, true);
         ssh_agent.map(|socket| ssh_relay::start(&its_sandbox, socket)).transpose()?;
         credentials.extend(github_token.and_then(|gh| gh.join().ok()).unwrap_or_default());
         Ok(Start { login, credentials })
     };
-    tether.hold(sandbox.clone(), before_agent)?;
+    let tethered = tether.hold(sandbox.clone(), before_agent)?;
+    let sync = match workspace {
+        Some(workspace) => {
+            Some(Sync::start(Starting::new(workspace, config, &run.name, configuration), tethered, sandbox.clone()))
+        }
+        None => tethered.input.map(HeldInput::pass_on).and(None),
+    };
     if let Some(supply) = supply {
         supply.keep_fresh(&sandbox, &due);
     }
@@ -191,6 +185,7 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
     // Clean up. If the sandbox never booted, the status is the runtime's own.
     let status = status.map(|status| if record.has_booted() || status > 128 { status } else { FAILURE });
     let status = ports::stop(&run.path).and(status);
+    let notes = sync.map(Sync::finish).transpose();
     let events = Reader::default().new_events(&record.log);
     let written_outside =
         has_workspace.then(|| outside::lines(config, &run.name, &home.directory.join("home"), &spec.mounts, start));
@@ -202,21 +197,18 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
     // Another session that ends now may be removing them too.
     let _ = logs::remove_old(host, project);
     if let Some(written_outside) = written_outside {
-        let changes = life::summary(host, project, &run.name).unwrap_or_else(|error| vec![format!("{error:#}")]);
-        changes.iter().chain(written_outside.iter().take(5)).for_each(|line| say(line));
-        guard::review(host, project, false)?;
+        let notes = notes.iter().flatten().flatten().cloned().chain(written_outside.into_iter().take(5));
+        sync::report(config, &run.name, &Vec::from_iter(notes))?;
     }
     if let Some(id) = conversation.and_then(|conversation| conversation.id()).filter(|_| !config.incognito) {
         say(&format!("to carry on in a sandbox: yolo --resume {id}"));
     }
-    cleaned_up.and(status)
+    notes.and(cleaned_up).and(status)
 }
 
 /// The home, the remotes and the setup scripts.
 fn own_part(config: &Config, work: &Work, home: &Path) -> Part {
-    // Both keep the host's paths, which the user's settings and plugins refer to.
-    let homes = [("home", &config.host.home), ("claude", &config.host.claude)];
-    let mut part = Part::of_mounts(homes.map(|(name, target)| Mount {
+    let mut part = Part::of_mounts(places::own_directories(config).map(|(name, target)| Mount {
         source: home.join(name),
         target: target.clone(),
         writable: true,
@@ -244,6 +236,7 @@ fn life(config: &Config, work: &Work, about_workspace: &str) -> Life {
         _ if terminal::input_is_null() => Input::Closed,
         _ => Input::Stream,
     };
-    let directory = if matches!(work, Work::Question(_)) { "/".into() } else { config.project.directory.clone() };
+    // A copy is entered once it is filled.
+    let directory = if config.project.scratch.is_some() { config.project.directory.clone() } else { "/".into() };
     Life::Session { command, directory, input }
 }

@@ -1,5 +1,6 @@
 //! The pipe that ties a session's sandbox to the launcher. `yolo-init` starts the agent once a first message comes
-//! through it, and ends the agent when it closes. So no agent runs on unwatched, however yolo's processes die.
+//! through it, and ends the agent when it closes. So no agent runs on, however yolo's processes die. Beside it is the
+//! link, which keeps the copy of the workspace in step.
 
 use crate::{
     host::{files, say},
@@ -9,6 +10,7 @@ use crate::{
 };
 use anyhow::{Context, Result};
 use nix::{
+    poll::{PollFd, PollFlags, PollTimeout, poll},
     sys::stat::Mode,
     unistd::{dup2_stdin, mkfifo},
 };
@@ -16,14 +18,15 @@ use std::{
     fs::File,
     io::{self, IsTerminal, PipeWriter, Read, Write},
     os::{
-        fd::{AsFd, OwnedFd},
-        unix::process::CommandExt,
+        fd::{AsFd, AsRawFd, OwnedFd},
+        unix::{net::UnixListener, process::CommandExt},
     },
     path::{Path, PathBuf},
     process::Stdio,
+    sync::mpsc::{self, Receiver, Sender},
     thread,
 };
-use yolo_protocol::{ALL_ENDED, PIPES, Start, TETHER};
+use yolo_protocol::{ALL_ENDED, LINK, PIPES, Start, TETHER};
 
 pub struct Tether {
     /// The directory of the pipes on the host, where the sandbox has the host's kernel.
@@ -40,33 +43,72 @@ impl Tether {
     }
 
     /// Call it before the sandbox is started. A thread then holds the pipe for as long as this process lives, and lets
-    /// the agent start once `before_start` has returned.
-    pub fn hold(self, sandbox: Running, before_start: impl FnOnce() -> Result<Start> + Send + 'static) -> Result<()> {
-        let on_host = self.pipes.map(|pipes| make_pipe(&pipes.join(TETHER))).transpose()?;
-        let held_input = (on_host.is_none() && !io::stdin().is_terminal()).then(HeldInput::take).transpose()?;
+    /// the sandbox go on once `before_start` has returned.
+    pub fn hold(
+        self,
+        sandbox: Running,
+        before_start: impl FnOnce() -> Result<Start> + Send + 'static,
+    ) -> Result<Tethered> {
+        let on_host = self.pipes.as_ref().map(|pipes| make_pipe(&pipes.join(TETHER))).transpose()?;
+        let listener = self.pipes.as_deref().map(listen).transpose()?;
+        let input = (on_host.is_none() && !io::stdin().is_terminal()).then(HeldInput::take).transpose()?;
+        let (sender, links) = mpsc::channel();
+        let canceller = Canceller(sender.clone());
         thread::spawn(move || {
             // At an empty line, `yolo-init` gives up.
             let message = before_start().and_then(|start| Ok(serde_json::to_string(&start)?));
             let line = message.inspect_err(|error| say(&format!("{error:#}"))).unwrap_or_default() + "\n";
-            let pipe = match on_host {
-                Some(mut pipe) => pipe.write_all(line.as_bytes()).map(|()| pipe.into()).map_err(Into::into),
-                None => send_from_inside(&sandbox, &line),
+            let connect = || -> Result<[OwnedFd; 2]> {
+                let Some((mut pipe, listener)) = on_host.as_ref().zip(listener) else {
+                    return send_from_inside(&sandbox, &line);
+                };
+                pipe.write_all(line.as_bytes())?;
+                let (socket, _) = listener.accept()?;
+                Ok([socket.try_clone()?.into(), socket.into()])
             };
-            let Ok(_pipe) = pipe.inspect_err(|error| say(&format!("{error:#}"))) else { return };
-            if let Some(input) = held_input {
-                input.pass_on();
-            }
+            // Through the relay, the link's output is the pipe too.
+            let link = connect()
+                .and_then(|link| Ok((link[1].try_clone()?, link)))
+                .inspect_err(|error| say(&format!("{error:#}")));
+            let (_pipe, link) = link.ok().unzip();
+            // A sandbox with no workspace does not wait for this.
+            let _ = sender.send(link);
             loop {
                 thread::park();
             }
         });
-        Ok(())
+        Ok(Tethered { links, input, canceller })
     }
 }
 
-/// The user's input, which the runtime's client does not get until the agent has been told to start. In Apple's
-/// `container`, input that nothing reads yet holds up every other stream, and so would hold up the tether.
-struct HeldInput {
+pub struct Tethered {
+    /// It gives the link's input and output, or `None` if the sandbox has ended before there was one.
+    pub links: Receiver<Option<[OwnedFd; 2]>>,
+    pub input: Option<HeldInput>,
+    pub canceller: Canceller,
+}
+
+/// To drop it ends the wait for the link.
+pub struct Canceller(Sender<Option<[OwnedFd; 2]>>);
+
+impl Drop for Canceller {
+    fn drop(&mut self) {
+        // The wait may be over already.
+        let _ = self.0.send(None);
+    }
+}
+
+fn listen(pipes: &Path) -> Result<UnixListener> {
+    // A socket's path must be short.
+    let directory = File::open(pipes)?;
+    let listener = UnixListener::bind(format!("/proc/self/fd/{}/{LINK}", directory.as_raw_fd()))
+        .context("can't make the link's socket")?;
+    files::set_mode(&pipes.join(LINK), 0o666).map(|()| listener)
+}
+
+/// The user's input, which the runtime's client does not get until the agent starts. In Apple's
+/// `container`, input that nothing reads yet holds up every other stream, and so would hold up the link.
+pub struct HeldInput {
     from_user: File,
     to_client: PipeWriter,
 }
@@ -79,9 +121,9 @@ impl HeldInput {
         Ok(Self { from_user, to_client })
     }
 
-    fn pass_on(mut self) {
+    pub fn pass_on(mut self) {
         // However this ends, the agent sees the end of its input.
-        let _ = io::copy(&mut self.from_user, &mut self.to_client);
+        thread::spawn(move || io::copy(&mut self.from_user, &mut self.to_client));
     }
 }
 
@@ -89,14 +131,19 @@ fn pipes(run: &RunDirectory) -> PathBuf {
     run.path.join("pipes")
 }
 
-/// Makes the pipes' directory, and the one through which `yolo-init` says that no process of the agent's is left. The janitor reads it.
-pub fn make_pipe_for_end(run: &RunDirectory) -> Result<()> {
-    files::create_open(&pipes(run), Path::new(""))?;
-    make_pipe(&pipes(run).join(ALL_ENDED)).map(drop)
-}
+/// The pipe through which `yolo-init` says that it is about to exit.
+pub struct End(File);
 
-pub fn wait_for_end(run: &RunDirectory) -> io::Result<()> {
-    File::options().read(true).write(true).open(pipes(run).join(ALL_ENDED))?.read_exact(&mut [0])
+impl End {
+    /// It also makes the pipes' directory.
+    pub fn new(run: &RunDirectory) -> Result<Self> {
+        files::create_open(&pipes(run), Path::new(""))?;
+        make_pipe(&pipes(run).join(ALL_ENDED)).map(Self)
+    }
+
+    pub fn has_come(&self) -> bool {
+        poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1)
+    }
 }
 
 fn make_pipe(path: &Path) -> Result<File> {
@@ -108,8 +155,8 @@ fn make_pipe(path: &Path) -> Result<File> {
 }
 
 /// A pipe does not reach into another kernel. There `yolo-init tether` holds it, for as long as its own input lasts.
-/// This returns once `line` has arrived.
-fn send_from_inside(sandbox: &Running, line: &str) -> Result<OwnedFd> {
+/// This returns the link once `line` has arrived.
+fn send_from_inside(sandbox: &Running, line: &str) -> Result<[OwnedFd; 2]> {
     sandbox.wait_until_ready(|| true)?;
     let mut relay = sandbox.init(Input::Stream, &["tether"]);
     // The keyboard's signals are for the agent.
@@ -118,5 +165,5 @@ fn send_from_inside(sandbox: &Running, line: &str) -> Result<OwnedFd> {
     let (mut pipe, mut answer) = relay.stdin.zip(relay.stdout).context("the pipes were asked for")?;
     pipe.write_all(line.as_bytes())?;
     answer.read_exact(&mut [0]).context("the sandbox ended as it started")?;
-    Ok(pipe.into())
+    Ok([answer.into(), pipe.into()])
 }

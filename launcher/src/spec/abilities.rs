@@ -7,12 +7,10 @@ pub struct Abilities {
     pub outlives_client: bool,
     /// Whether the client passes on the signals that it gets from the keyboard.
     pub relays_keyboard_signals: bool,
-    /// Whether a sandbox has the host's own kernel, and so the same pipes and inode numbers.
+    /// Whether a sandbox has the host's own kernel, and so the same pipes and sockets.
     pub shares_host_kernel: bool,
     /// Where each sandbox has a kernel of its own: what to do if that has no nftables.
     pub own_kernel_hint: Option<&'static str>,
-    /// Whether `yolo-init` can and must make another user's files look like the agent's.
-    pub remaps_owners: bool,
 }
 
 /// Which of the host's files a runtime can mount.

@@ -1,15 +1,15 @@
 //! The one function that makes a whole sandbox out of its parts.
 
-use super::{Abilities, HostFiles, Message, Mount, PRIVATE, Part, STARTUP_FILES, StartupFile};
+use super::{Abilities, HostFiles, Message, Mount, Part, StartupFile};
 use crate::{config::Secrets, state::tools};
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 use yolo_policy::Layer;
-use yolo_protocol::{Bind, BootSettings, RootStep, Step, login::LoginMode, variables};
+use yolo_protocol::{BootSettings, RootStep, Step, login::LoginMode, variables};
 
 /// A sandbox, described with no runtime in mind.
 #[derive(Default)]
@@ -29,8 +29,6 @@ pub struct Spec {
     /// The policy from the host, as `yolo-init` gets it.
     pub layers: Vec<Layer>,
     pub limits: Limits,
-    /// Whether `yolo-init` must make mounts of its own.
-    pub mounts_at_boot: bool,
     pub input: Input,
     /// What `yolo-init` runs as the agent, and where.
     pub command: Vec<String>,
@@ -66,10 +64,7 @@ pub struct Outline<'a> {
     /// The parts' layers come after these.
     pub layers: Vec<Layer>,
     pub abilities: Abilities,
-    pub user_uid: u32,
     pub agent_ids: (u32, u32),
-    /// The uid that owns a path of the host's, if that exists.
-    pub owner_of: &'a dyn Fn(&Path) -> Option<u32>,
 }
 
 pub enum Life {
@@ -110,11 +105,11 @@ pub fn join(outline: Outline<'_>, parts: Vec<Part>) -> Result<Spec> {
         login: outline.login,
         ..BootSettings::default()
     };
-    let (mut mounts, mut covers, mut steps) = (BTreeMap::new(), Vec::new(), Vec::new());
-    let mut ignored = Vec::new();
+    let (mut mounts, mut steps) = (BTreeMap::new(), Vec::new());
+    let (mut ignored, mut copies) = (Vec::new(), Vec::new());
     for part in parts {
         mounts.extend(part.mounts.into_iter().map(|mount| (mount.target.clone(), mount)));
-        covers.extend(part.covers);
+        copies.extend(part.copies);
         ignored.extend(part.ignored_by_git);
         steps.extend(part.steps);
         spec.variables.extend(part.variables);
@@ -132,14 +127,10 @@ pub fn join(outline: Outline<'_>, parts: Vec<Part>) -> Result<Spec> {
         boot.root_steps.extend(part.root_steps);
         boot.log = part.log.or(boot.log);
     }
-    covers.sort_by(|one, other| one.target.cmp(&other.target));
-    match outline.abilities.mounts {
-        HostFiles::FilesAndDirectories => mounts.extend(covers.drain(..).map(|cover| (cover.target.clone(), cover))),
-        HostFiles::Directories => {}
-        HostFiles::None => _ = mounts.remove(Path::new(tools::IN_SANDBOX)),
+    if outline.abilities.mounts == HostFiles::None {
+        mounts.remove(Path::new(tools::IN_SANDBOX));
     }
     spec.mounts = mounts.into_values().collect();
-    boot.binds = covers.into_iter().map(|cover| as_bind(cover, &spec.mounts)).collect::<Result<_>>()?;
     if let (HostFiles::None, Some(mount)) = (outline.abilities.mounts, spec.mounts.first()) {
         bail!("this runtime has none of your machine's files, so it can't mount {:?}", mount.source);
     }
@@ -148,13 +139,12 @@ pub fn join(outline: Outline<'_>, parts: Vec<Part>) -> Result<Spec> {
     if outermost_in_root.is_some_and(|mount| mount.target != Path::new("/root")) {
         boot.root_steps.push(RootStep::LetPass("/root".into()));
     }
-    boot.remap = mounts_to_remap(&outline, &spec.mounts);
-    spec.mounts_at_boot = !boot.remap.is_empty() || !boot.binds.is_empty();
+    boot.has_copy = !copies.is_empty();
     steps.sort_by_key(Step::phase);
     for step in &mut steps {
         // The user may have mounted a part of their own home there.
         if let Step::Copy { to, except, .. } = step {
-            let targets = spec.mounts.iter().map(|mount| &mount.target);
+            let targets = spec.mounts.iter().map(|mount| &mount.target).chain(&copies);
             except.extend(targets.filter(|target| target.starts_with(&to) && *target != to).cloned());
         }
     }
@@ -176,31 +166,12 @@ pub fn join(outline: Outline<'_>, parts: Vec<Part>) -> Result<Spec> {
     Ok(spec)
 }
 
-fn as_bind(Mount { source, target, writable }: Mount, mounts: &[Mount]) -> Result<Bind> {
-    let holder = mounts.iter().filter(|mount| source.starts_with(&mount.source)).max_by_key(|mount| &mount.source);
-    let holder = holder.with_context(|| format!("the sandbox does not have {source:?}"))?;
-    Ok(Bind { from: holder.target.join(source.strip_prefix(&holder.source)?), to: target, writable })
-}
-
-/// The targets of the mounts that the agent could not use as they are, the innermost first.
-fn mounts_to_remap(outline: &Outline<'_>, mounts: &[Mount]) -> Vec<PathBuf> {
-    let needs_it = |mount: &&Mount| {
-        let is_yolos = [PRIVATE, STARTUP_FILES, "/run/yolo"].iter().any(|own| mount.target.starts_with(own));
-        // What does not exist yet will be the user's.
-        let owner = (outline.owner_of)(&mount.source).unwrap_or(outline.user_uid);
-        !is_yolos && owner != outline.agent_ids.0 && (mount.writable || owner == outline.user_uid)
-    };
-    let candidates = mounts.iter().rev().filter(|_| outline.abilities.remaps_owners);
-    candidates.filter(needs_it).map(|mount| mount.target.clone()).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::spec::FileContent;
 
-    /// Each path's owner is the number at its end.
-    fn joined(abilities: Abilities, user_uid: u32, parts: Vec<Part>) -> Result<Spec> {
+    fn joined(abilities: Abilities, parts: Vec<Part>) -> Result<Spec> {
         let outline = Outline {
             name: "name",
             image: "image",
@@ -211,15 +182,13 @@ mod tests {
             limits: Limits::default(),
             layers: Vec::new(),
             abilities,
-            user_uid,
             agent_ids: (1000, 1000),
-            owner_of: &|path| path.file_name()?.to_str()?.parse().ok(),
         };
         join(outline, parts)
     }
 
     fn engine() -> Abilities {
-        Abilities { mounts: HostFiles::FilesAndDirectories, remaps_owners: true, ..Abilities::default() }
+        Abilities { mounts: HostFiles::FilesAndDirectories, ..Abilities::default() }
     }
 
     fn file<T: serde::de::DeserializeOwned>(spec: &Spec, name: &str) -> T {
@@ -232,57 +201,25 @@ mod tests {
     #[test]
     fn outer_mounts_come_first_and_a_later_one_replaces_an_earlier() {
         let first = Part::of_mounts([Mount::in_place("/a/b", true), Mount::in_place("/a", true)]);
-        let spec = joined(engine(), 1000, vec![first, Part::of_mounts([Mount::in_place("/a/b", false)])]).unwrap();
+        let spec = joined(engine(), vec![first, Part::of_mounts([Mount::in_place("/a/b", false)])]).unwrap();
         assert_eq!(spec.mounts, [Mount::in_place("/a", true), Mount::in_place("/a/b", false)]);
     }
 
     #[test]
-    fn checks_run_first_and_setup_last_whichever_part_has_them() {
+    fn copy_is_entered_first_and_setup_last_whichever_part_has_them() {
         let setup = Step::Setup { script: "x".into(), directory: "/".into() };
-        let (remove, check) = (Step::RemoveOwn("/a".into()), Step::CheckInode { path: "/a".into(), inode: 1 });
+        let (remove, check) = (Step::RemoveOwn("/a".into()), Step::EnterCopy("/a".into()));
         let parts = [&setup, &remove, &check].map(|step| Part { steps: vec![step.clone()], ..Part::default() });
-        assert_eq!(
-            file::<Vec<Step>>(&joined(engine(), 1000, parts.into()).unwrap(), Spec::STEPS),
-            [check, remove, setup]
-        );
-    }
-
-    #[test]
-    fn only_mounts_that_the_agent_could_not_use_are_remapped() {
-        let remapped = |user_uid, abilities| {
-            let mounts = [("/w/0", true), ("/w/0/5", true), ("/w/1000", true), ("/r/0", false), ("/r/5", false)];
-            let parts = vec![
-                Part::of_mounts(mounts.map(|(path, writable)| Mount::in_place(path, writable))),
-                Part::of_log("/0".as_ref()),
-            ];
-            file::<BootSettings>(&joined(abilities, user_uid, parts).unwrap(), Spec::BOOT_SETTINGS).remap
-        };
-        assert_eq!(remapped(1000, engine()), ["/w/0/5", "/w/0"].map(PathBuf::from));
-        assert_eq!(remapped(0, engine()), ["/w/0/5", "/w/0", "/r/0"].map(PathBuf::from));
-        assert_eq!(remapped(0, Abilities { remaps_owners: false, ..engine() }), Vec::<PathBuf>::new());
-    }
-
-    #[test]
-    fn cover_is_a_mount_where_the_runtime_mounts_files_and_else_is_left_to_init() {
-        let part = || {
-            let store = Mount { source: "/state/1".into(), target: "/yolo/private/covers".into(), writable: true };
-            let cover = Mount { source: "/state/1/2".into(), target: "/w/.env".into(), writable: false };
-            vec![Part { covers: vec![cover], ..Part::of_mounts([store]) }]
-        };
-        assert_eq!(joined(engine(), 2, part()).unwrap().mounts.len(), 2);
-        let spec = joined(Abilities { mounts: HostFiles::Directories, ..Abilities::default() }, 2, part()).unwrap();
-        assert_eq!(spec.mounts.len(), 1);
-        let bind = Bind { from: "/yolo/private/covers/2".into(), to: "/w/.env".into(), writable: false };
-        assert_eq!(file::<BootSettings>(&spec, Spec::BOOT_SETTINGS).binds, [bind]);
+        assert_eq!(file::<Vec<Step>>(&joined(engine(), parts.into()).unwrap(), Spec::STEPS), [check, remove, setup]);
     }
 
     #[test]
     fn remote_runtime_gets_a_whole_sandbox_with_no_mount() {
         let files = Part { files: vec![StartupFile::text("a", "b")], ..Part::default() };
-        let spec = joined(Abilities::default(), 1000, vec![files]).unwrap();
+        let spec = joined(Abilities::default(), vec![files]).unwrap();
         assert!(spec.files.iter().any(|file| file.name == Path::new("a")));
         assert_eq!(spec.mounts, []);
-        let refused = joined(Abilities::default(), 1000, vec![Part::of_mounts([Mount::in_place("/a", false)])]);
+        let refused = joined(Abilities::default(), vec![Part::of_mounts([Mount::in_place("/a", false)])]);
         assert!(refused.is_err_and(|error| error.to_string().contains("can't mount \"/a\"")));
     }
 }

@@ -8,4 +8,4 @@ mod part;
 pub use abilities::{Abilities, HostFiles};
 pub use build::Build;
 pub use join::{Input, Life, Limits, Outline, Spec, join, prepare_command};
-pub use part::{FileContent, HostFile, Message, Mount, PRIVATE, Part, STARTUP_FILES, StartupFile};
+pub use part::{FileContent, Message, Mount, PRIVATE, Part, STARTUP_FILES, StartupFile};

@@ -17,9 +17,8 @@ pub const PRIVATE: &str = "/yolo/private";
 #[derive(Default)]
 pub struct Part {
     pub mounts: Vec<Mount>,
-    /// Mounts over paths of the workspace. They may be many, and may be files. The source of each is within one of the
-    /// sandbox's other mounts, unless the runtime can mount files itself.
-    pub covers: Vec<Mount>,
+    /// Where the sandbox has a copy of a directory of the user's, which the launcher keeps in step.
+    pub copies: Vec<PathBuf>,
     /// The directories of the tools' store that the sandbox uses. A runtime that can't mount the store copies these.
     pub tools: Vec<PathBuf>,
     pub variables: Vec<(String, String)>,
@@ -44,8 +43,9 @@ pub struct Part {
     /// Where the runtime is to put the sandbox's disk image.
     pub disk_image: Option<PathBuf>,
     pub messages: Vec<Message>,
-    /// The user's files that this part was made from. One that is in a workspace must be guarded there.
-    pub host_files: Vec<HostFile>,
+    /// The files that this part was made from, and that the host's programs take orders from. One that is in a workspace is
+    /// guarded there.
+    pub host_files: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -95,13 +95,6 @@ pub enum Message {
     Warning(String),
     /// It is said once.
     Note(String),
-}
-
-pub enum HostFile {
-    /// The host's programs take orders from it.
-    Configuration(PathBuf),
-    /// yolo copies or mounts from it, so an agent must not turn it into a link.
-    Followed(PathBuf),
 }
 
 impl Part {

@@ -1,20 +1,16 @@
-//! A project's checkpoints: a record of each, and the objects that they share.
+//! The checkpoints of earlier releases, which the journal has replaced. They are only read.
 
 use super::{
     objects::{Hash, Objects},
-    runs::RunDirectory,
-    store::{self, Lock, Stored},
+    store::{self, Stored},
 };
-use crate::host::{Host, files, say};
-use anyhow::Result;
-use jiff::Timestamp;
+use crate::host::files;
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::{
+    ffi::OsString,
     path::{Path, PathBuf},
-    process::Command,
-    sync::mpsc,
-    thread,
-    time::Duration,
+    time::SystemTime,
 };
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -23,13 +19,13 @@ pub struct Checkpoint {
     /// In seconds since 1970.
     pub time: i64,
     pub cause: Cause,
-    /// The object that lists the files as they were.
+    /// The `Snapshot` of the files as they were.
     pub before: Hash,
-    /// The same for the session's end, once that has come.
+    /// The same for the session's end, if that has come.
     pub after: Option<Hash>,
     /// How many paths the session changed.
     pub changes: usize,
-    /// The object that lists the last files which were saved while it ran. Version 1 has none.
+    /// The last `Round` of the files that were saved while it ran. Version 1 has none.
     pub saves: Option<Hash>,
 }
 
@@ -40,7 +36,7 @@ pub enum Cause {
         is_incognito: bool,
     },
     Undo,
-    /// It was dropped, but for the files of which it has the only copy. Those are kept until this time.
+    /// It was dropped, but for the files of which it has the only copy.
     Remnant {
         until: i64,
     },
@@ -50,113 +46,78 @@ impl Stored for Checkpoint {
     const VERSION: u64 = 2;
 }
 
-impl Checkpoint {
-    pub fn sandbox(&self) -> Option<&str> {
-        match &self.cause {
-            Cause::Session { sandbox, .. } => Some(sandbox),
-            _ => None,
-        }
-    }
+/// Everything in some directories at one time.
+#[derive(Deserialize)]
+pub struct Snapshot {
+    pub workspace: PathBuf,
+    /// The directories that were listed. None is inside another.
+    pub roots: Vec<PathBuf>,
+    /// The root that has Claude Code's transcripts.
+    pub history: Option<PathBuf>,
+    /// By their absolute paths.
+    pub entries: Vec<(OsString, Entry)>,
+}
 
-    pub fn is_remnant(&self) -> bool {
-        matches!(self.cause, Cause::Remnant { .. })
-    }
+/// The encoding has no names, so each field must be here, used or not.
+#[derive(Deserialize)]
+#[allow(dead_code)]
+pub enum Entry {
+    Directory { mode: u32 },
+    File { mode: u32, size: u64, stamp: (u64, (i64, i64), bool), content: Option<Hash> },
+    Link { target: OsString },
+    Special,
+    LeftOut((u64, SystemTime)),
+    Unreadable((u64, SystemTime)),
+}
 
-    pub fn snapshots(&self) -> impl Iterator<Item = Hash> {
-        [self.before].into_iter().chain(self.after)
+/// The files that one look during a session has found to be saved.
+#[derive(Deserialize)]
+pub struct Round {
+    earlier: Option<Hash>,
+    /// In seconds since 1970.
+    pub time: i64,
+    /// Each one's path, from the workspace's top if it is in the workspace; its content; and its size.
+    pub files: Vec<(OsString, Hash, u64)>,
+}
+
+impl Snapshot {
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        Ok(postcard::from_bytes(store::after_format(bytes, "yolo snapshot 1\n", "a checkpoint's list".as_ref())?)?)
     }
 }
 
-/// One process at a time has them.
 pub struct Checkpoints {
     pub directory: PathBuf,
     pub objects: Objects,
-    host: Host,
-    _lock: Lock,
 }
 
 impl Checkpoints {
-    pub fn lock(host: &Host, project_state: &Path) -> Result<Self> {
+    pub fn of(project_state: &Path) -> Self {
         let directory = project_state.join("checkpoints");
-        files::create_private(&directory)?;
-        let objects = Objects { directory: directory.join("objects") };
-        let lock = Lock::try_take(&directory)?.map_or_else(|| wait_for(&directory), Ok)?;
-        Ok(Self { _lock: lock, objects, directory, host: host.clone() })
+        Self { objects: Objects { directory: directory.join("objects") }, directory }
     }
 
-    fn path(&self, id: u64) -> PathBuf {
-        self.directory.join(format!("{id}.json"))
-    }
-
-    fn ids(&self) -> Vec<u64> {
+    /// The oldest first.
+    pub fn ids(&self) -> Vec<u64> {
         let id = |path: PathBuf| path.file_name()?.to_str()?.strip_suffix(".json")?.parse().ok();
         let mut ids: Vec<_> = files::children(&self.directory).into_iter().filter_map(id).collect();
         ids.sort();
         ids
     }
 
-    /// Each record, or why it can't be read, the oldest first.
-    pub fn each(&self) -> impl Iterator<Item = Result<Checkpoint>> {
-        self.ids().into_iter().filter_map(|id| self.get(id).transpose())
-    }
-
-    /// Those that can be read, the oldest first.
-    pub fn all(&self) -> Vec<Checkpoint> {
-        self.each().flatten().collect()
-    }
-
     pub fn get(&self, id: u64) -> Result<Option<Checkpoint>> {
-        store::load(&self.path(id))
+        store::load(&self.directory.join(format!("{id}.json")))
     }
 
-    pub fn of_sandbox(&self, name: &str) -> Option<Checkpoint> {
-        self.all().into_iter().rfind(|checkpoint| checkpoint.sandbox() == Some(name))
+    pub fn snapshot(&self, hash: Hash) -> Result<Snapshot> {
+        Snapshot::decode(&self.objects.read(hash).context("a checkpoint's list of files is lost")?)
     }
 
-    /// Gets the objects onto the disk. It does in one call what would take one for each.
-    pub fn sync_command(&self) -> Command {
-        let mut sync = Command::new("sync");
-        sync.arg("-f").arg(&self.directory);
-        sync
+    /// The newest first. They end at one that is lost.
+    pub fn rounds(&self, checkpoint: &Checkpoint) -> impl Iterator<Item = Round> {
+        let load = |hash: Option<Hash>| {
+            postcard::from_bytes(self.objects.read(hash?).ok()?.strip_prefix(b"yolo saves 1\n")?).ok()
+        };
+        std::iter::successors(load(checkpoint.saves), move |round: &Round| load(round.earlier))
     }
-
-    pub fn is_under_way(&self, checkpoint: &Checkpoint) -> bool {
-        let has_run = |sandbox| RunDirectory::named(&self.host, sandbox).path.exists();
-        checkpoint.after.is_none() && checkpoint.sandbox().is_some_and(has_run)
-    }
-
-    pub fn add(&self, cause: Cause, before: Hash) -> Result<Checkpoint> {
-        let id = self.ids().last().map_or(1, |last| last + 1);
-        let checkpoint =
-            Checkpoint { id, time: Timestamp::now().as_second(), cause, before, after: None, changes: 0, saves: None };
-        self.save(&checkpoint).map(|()| checkpoint)
-    }
-
-    pub fn save(&self, checkpoint: &Checkpoint) -> Result<()> {
-        store::save(&self.path(checkpoint.id), checkpoint)
-    }
-
-    pub fn remove(&self, checkpoint: &Checkpoint) -> Result<()> {
-        store::remove(&self.path(checkpoint.id))
-    }
-}
-
-/// The other process may be an undo that waits for an answer.
-fn wait_for(directory: &Path) -> Result<Lock> {
-    let (_is_waiting, has_ended) = mpsc::channel::<()>();
-    thread::spawn(move || {
-        if has_ended.recv_timeout(Duration::from_secs(3)) == Err(mpsc::RecvTimeoutError::Timeout) {
-            say("waiting for another yolo to finish with this project's checkpoints");
-        }
-    });
-    Lock::wait(directory)
-}
-
-/// The snapshot of a running sandbox's start. That is never dropped, so this takes no lock.
-pub fn start_of(project_state: &Path, sandbox: &str) -> Option<(Objects, Hash)> {
-    let directory = project_state.join("checkpoints");
-    let mut records =
-        files::children(&directory).into_iter().filter_map(|path| store::load::<Checkpoint>(&path).ok()?);
-    let own = records.find(|checkpoint| checkpoint.sandbox() == Some(sandbox))?;
-    Some((Objects { directory: directory.join("objects") }, own.before))
 }

@@ -1,7 +1,7 @@
-//! Which directories outside a checkout a sandbox gets because git needs them.
+//! Which directories outside a checkout its git may use for a session.
 //!
-//! An agent can write the files that name those directories. So a project gets the usual ones that it had before its
-//! first session, and any other only after `yolo trust`.
+//! A stranger's archive can name any repository of the user's. So a project gets the usual ones, and any other only after
+//! `yolo trust`.
 
 use super::store::{self, Lock, Stored};
 use crate::host::git_layout::{Layout, Place};
@@ -18,8 +18,6 @@ pub struct GitPlaces {
     pub withheld: Vec<Place>,
     /// Not even `yolo trust` grants these, since they do not look like git's.
     pub strange: BTreeSet<PathBuf>,
-    /// Whether the project has had no session yet, so that nothing is on record.
-    pub is_first_sight: bool,
     common: Option<PathBuf>,
 }
 
@@ -35,17 +33,14 @@ impl Stored for Record {
 impl GitPlaces {
     /// `state` is the project's shared state, and `enclosing` is that of each project around it.
     pub(super) fn decide(layout: Layout, state: &Path, enclosing: &[&Path]) -> Self {
-        let is_first_sight = !path(state).exists();
         if layout.places.is_empty() {
-            return Self { is_first_sight, strange: layout.strange, ..Self::default() };
+            return Self { strange: layout.strange, ..Self::default() };
         }
         let recorded: BTreeSet<_> = enclosing.iter().copied().chain([state]).flat_map(recorded).collect();
-        // A repository inside another project may be that project's agent's work.
-        // So may the files of one that had its sessions before there was such a record.
-        let takes_usual = is_first_sight && enclosing.is_empty() && !state.join("logs").exists();
-        let is_granted = |place: &Place| recorded.contains(place) || (takes_usual && layout.places[place]);
+        // A repository inside another project may be the work of that project's agent, under an earlier release.
+        let is_granted = |place: &Place| recorded.contains(place) || (enclosing.is_empty() && layout.places[place]);
         let (granted, withheld) = layout.places.keys().cloned().partition(is_granted);
-        Self { granted, withheld, is_first_sight, strange: layout.strange, common: layout.common }
+        Self { granted, withheld, strange: layout.strange, common: layout.common }
     }
 
     /// The checkout's common git directory, if it is granted.
@@ -55,7 +50,7 @@ impl GitPlaces {
             .filter(|common| self.granted.iter().any(|place| place.is_writable() && place.path == *common))
     }
 
-    /// Adds the granted places to the record. With none, it records only that the project has been seen.
+    /// Adds the granted places to the record.
     pub fn record(&self, state: &Path) -> Result<()> {
         let _lock = Lock::wait(&path(state).with_extension("lock"))?;
         let places = recorded(state).into_iter().chain(self.granted.clone()).collect();

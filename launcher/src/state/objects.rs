@@ -2,41 +2,19 @@
 
 use crate::host::files;
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use std::{
     collections::HashSet,
-    fmt,
     fs::{self, File},
-    io::{self, BufReader, ErrorKind, Read},
+    io::{self, ErrorKind, Read},
     path::{Path, PathBuf},
 };
+pub use yolo_sync::Hash;
 
 /// A smaller file is copied through memory, and a larger one by the file system, which may share its blocks.
-pub const SMALL_BYTES: u64 = 256 << 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Hash([u8; 32]);
-
-impl Hash {
-    pub fn of(bytes: &[u8]) -> Self {
-        Self(Sha256::digest(bytes).into())
-    }
-
-    fn of_file(file: File) -> io::Result<(Self, u64)> {
-        let mut hasher = Sha256::new();
-        let size = io::copy(&mut BufReader::with_capacity(SMALL_BYTES as usize, file), &mut hasher)?;
-        Ok((Self(hasher.finalize().into()), size))
-    }
-}
-
-impl fmt::Display for Hash {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{:x}", sha2::digest::Output::<Sha256>::from(self.0))
-    }
-}
+const SMALL_BYTES: u64 = 256 << 10;
 
 /// Nothing here waits for the disk, so whoever reads an object checks it.
+#[derive(Clone)]
 pub struct Objects {
     pub directory: PathBuf,
 }
@@ -69,7 +47,7 @@ impl Objects {
         }
         let draft = tempfile::TempPath::try_from_path(self.directory.join(format!("draft-{:x}", fastrand::u64(..))))?;
         in_its_directory(&draft, |path| files::clone_or_copy(&file, path))?;
-        let (hash, size) = Hash::of_file(File::open(&draft)?)?;
+        let (hash, size) = Hash::of_stream(File::open(&draft)?)?;
         if !self.has(hash, size) {
             in_its_directory(&self.path(hash), |path| fs::rename(&draft, path))?;
         }
@@ -83,12 +61,14 @@ impl Objects {
         Ok(bytes)
     }
 
-    pub fn is_whole(&self, hash: Hash) -> bool {
-        self.open(hash).and_then(Hash::of_file).is_ok_and(|(found, _)| found == hash)
-    }
-
-    pub fn open(&self, hash: Hash) -> io::Result<File> {
-        File::open(self.path(hash))
+    /// Takes in a file of yolo's own that has this content, and that will not be written to.
+    pub fn link(&self, from: &Path, hash: Hash) -> io::Result<()> {
+        match in_its_directory(&self.path(hash), |path| fs::hard_link(from, path)) {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => {
+                self.add_file(File::open(from)?, from.metadata()?.len()).map(drop)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Removes every other object, and what an interrupted copy has left.

@@ -4,11 +4,9 @@ use super::{
     git_places::GitPlaces,
     grants::SavedGrants,
     places::{Names, Projects},
+    store::Lock,
 };
-use crate::host::{
-    Host, files, git,
-    git_layout::{Kind, Layout},
-};
+use crate::host::{Host, files, git, git_layout::Layout};
 use anyhow::{Context, Result, anyhow};
 use std::{
     env, fs,
@@ -93,11 +91,6 @@ impl Project {
         Self { git: self.git.or(self.git_places.repository()), ..self }
     }
 
-    /// The places as they are by now.
-    pub fn git_places_again(&self, host: &Host) -> GitPlaces {
-        Self::at(host, self.workspace.clone()).git_places
-    }
-
     fn with_names(self, host: &Host, Names { own, main, enclosing }: Names) -> Self {
         let projects = Projects::new(&host.state);
         let state_only = |name: &String| {
@@ -137,47 +130,12 @@ impl Project {
         self.git.as_ref().filter(|git| git.ends_with(".git")).and_then(|git| git.parent()).unwrap_or(&self.workspace)
     }
 
-    /// The project's directories that the agent may write to.
-    pub fn roots(&self) -> impl Iterator<Item = &PathBuf> {
-        let places = self.git_places.granted.iter().filter(|place| place.is_writable()).map(|place| &place.path);
-        let git = self.git.iter().filter(|git| !git.starts_with(&self.workspace));
-        places.filter(|path| self.git.as_ref() != Some(path)).chain(git).chain([&self.workspace])
-    }
-
-    /// Whether `path` is among objects that git keeps outside its own directory. Other repositories may use those too.
-    pub fn is_in_git_store(&self, path: &Path) -> bool {
-        self.git_places.granted.iter().any(|place| place.kind == Kind::Store && path.starts_with(&place.path))
-    }
-
-    pub fn set_aside(&self) -> PathBuf {
-        self.state.join("set-aside")
+    /// One process at a time writes in the checkout, and in the records of what was and was not written there.
+    pub fn lock_checkout(&self) -> Result<Lock> {
+        Lock::wait(&self.state.join("checkout.lock"))
     }
 
     pub fn saved_grants(&self) -> SavedGrants {
         SavedGrants::of(&self.state)
-    }
-}
-
-/// Whether the repository has a format that Debian 12's git, 2.39, can't open.
-pub fn needs_newer_git(project: &Project) -> bool {
-    const KNOWN: [&str; 6] = ["noop", "noop-v1", "objectformat", "partialclone", "preciousobjects", "worktreeconfig"];
-    let mut config = project.git.iter().flat_map(|git| git::read_config(&git.join("config")));
-    config.any(|(key, _)| key.strip_prefix("extensions.").is_some_and(|name| !KNOWN.contains(&name)))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_an_extension_that_debians_git_lacks_needs_a_newer_one() {
-        let git = tempfile::tempdir().unwrap();
-        let project = Project { git: Some(git.path().into()), ..Project::default() };
-        for (line, is_needed) in
-            [("objectFormat = sha256", false), ("refStorage = reftable", true), ("relativeWorktrees = true", true)]
-        {
-            fs::write(git.path().join("config"), format!("[extensions]\n\t{line}\n")).unwrap();
-            assert_eq!(needs_newer_git(&project), is_needed, "{line}");
-        }
     }
 }

@@ -1,7 +1,7 @@
 //! How every record is kept: changed under a lock, replaced in one step, and marked with its format's version.
 
 use crate::host::files;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use std::{
@@ -50,6 +50,29 @@ fn with_version<T: Stored>(record: &T) -> Result<Vec<u8>> {
     let mut json = serde_json::to_value(record)?;
     json["version"] = T::VERSION.into();
     Ok(json.to_string().into())
+}
+
+/// Reads a record that is too large for JSON. It starts with the line `format`, which has its version, and the rest is in
+/// postcard's encoding.
+pub fn load_binary<T: DeserializeOwned>(path: &Path, format: &str) -> Result<Option<T>> {
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        bytes => bytes.with_context(|| format!("can't read {path:?}"))?,
+    };
+    let rest = after_format(&bytes, format, path)?;
+    postcard::from_bytes(rest).map(Some).with_context(|| format!("{path:?} is damaged"))
+}
+
+pub fn after_format<'a>(bytes: &'a [u8], format: &str, path: &Path) -> Result<&'a [u8]> {
+    let name = format.trim_end_matches(|c: char| c.is_ascii_digit() || c == '\n');
+    bytes.strip_prefix(format.as_bytes()).ok_or_else(|| match bytes.starts_with(name.as_bytes()) {
+        true => NewerVersion(format!("{path:?} was written by a newer yolo, so upgrade this one")).into(),
+        false => anyhow!("{path:?} is damaged"),
+    })
+}
+
+pub fn binary(format: &str, record: &impl Serialize) -> Result<Vec<u8>> {
+    Ok(postcard::to_extend(record, format.as_bytes().to_vec())?)
 }
 
 /// Returns `None` if there is no such file. An empty file is an error, since yolo never writes one.

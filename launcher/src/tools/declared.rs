@@ -3,10 +3,7 @@
 use crate::{
     config::Config,
     host::{git, program},
-    state::{
-        needs_newer_git,
-        tools::{Declared, Request, Tool},
-    },
+    state::tools::{Declared, Request, Tool},
 };
 use cap_std::{
     ambient_authority,
@@ -103,16 +100,6 @@ pub fn with_policy(mut declared: Declared, config: &Config) -> Declared {
                 directory: PathBuf::new(),
             }));
         }
-    }
-    if needs_newer_git(&config.project)
-        && config.layers.iter().all(|layer| layer.content.tools.keys().all(|name| name.to_string() != "git"))
-    {
-        let request = request("git", "*".into());
-        declared.tools.push(Tool {
-            request,
-            reason: "this repository's format asks for a newer git".into(),
-            directory: PathBuf::new(),
-        });
     }
     let is_runtime = |tool: &Tool| RUNTIMES.contains(&tool.request.package.as_str());
     declared.tools.sort_by_key(|tool| (!is_runtime(tool), tool.directory.iter().count()));

@@ -2,7 +2,7 @@
 
 use crate::{
     config::Config,
-    spec::{HostFile, Part, StartupFile},
+    spec::{Part, StartupFile},
 };
 use std::{path::Path, sync::LazyLock};
 use yolo_policy::{Entry, Layer, List, Policy, Target};
@@ -27,7 +27,7 @@ pub fn part(config: &Config, home: &Path) -> Part {
     let hosts = urls.iter().filter_map(|url| url[url::Position::BeforeHost..url::Position::AfterPort].parse().ok());
     let hosts: Vec<_> = hosts.filter(|host| !is_writable(config, host)).collect();
     part.default_layers.extend((!hosts.is_empty()).then(|| Layer::of_list("your mirrors", List::Registries, hosts)));
-    part.host_files.extend(HOME_FILES.iter().map(|path| HostFile::Configuration(host.home.join(path))));
+    part.host_files.extend(HOME_FILES.iter().map(|path| host.home.join(path)));
     for note in notes {
         part.note(note);
     }

@@ -1,11 +1,32 @@
-//! The user's files in a session: which the sandbox gets, and how the host is kept safe from what it does to them.
-//! `life` puts the other modules together.
+//! The user's files in a session. The agent works on a copy, and each of its changes is judged before it lands.
+//!
+//! Read from the bottom up. `patterns`, `table`, `mask` and `links` say what a path is. A `share` is one directory with
+//! its three trees. `judge` decides what may land, and `land` writes that and its journal. A `pass` does all of this once,
+//! and `live` whenever something happens. `start` comes before the sandbox, and `past` and `review` after it.
 
-pub mod checkpoint;
-pub mod covers;
-pub mod guard;
-pub mod life;
+mod copy_end;
+pub mod describe;
+mod drafts;
+pub mod earlier;
+mod judge;
+mod kept_refs;
+mod land;
+mod links;
+pub mod live;
+pub mod mask;
 pub mod outside;
-pub mod shares;
-pub mod tree;
+mod pass;
+pub mod past;
+mod patterns;
+pub mod places;
+mod private;
+pub mod review;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod rig;
+mod share;
+pub mod start;
+mod table;
+#[cfg(test)]
+mod tests;
+pub mod trial;
 pub mod uncommitted;

@@ -22,6 +22,7 @@ pub fn lines(config: &Config, sandbox: &str, home: &Path, mounts: &[Mount], star
             .is_ok_and(|real| real == crate::host::real_path(home).join(above.strip_prefix(home).unwrap_or(above)))
     });
 
+    let shared = config.settings.mounts.iter().map(|mount| &mount.path).chain([&config.project.workspace]);
     let mut lines = Vec::new();
     for mut path in real_directories.flat_map(|directory| files::children(&directory)).filter(is_new).filter(has_a_file)
     {
@@ -29,7 +30,7 @@ pub fn lines(config: &Config, sandbox: &str, home: &Path, mounts: &[Mount], star
         let seen_as = config.host.home.join(&relative);
         // Programs keep their own files in a home, under names that start with a dot.
         if relative.as_os_str().as_encoded_bytes().starts_with(b".") && relative.iter().count() == 1
-            || mounts.iter().any(|mount| mount.target.starts_with(&seen_as))
+            || mounts.iter().map(|mount| &mount.target).chain(shared.clone()).any(|place| place.starts_with(&seen_as))
         {
             continue;
         }

@@ -1,26 +1,22 @@
 //! The files of a checkout that no commit has, for a branch sandbox to start with. As in a session, what is hidden is
 //! left out, and secrets become placeholders.
 
-use super::{
-    covers::{choose::Rules, links::Links, mask},
-    tree::open,
-};
+use super::{links::Links, mask, patterns::Patterns};
 use crate::{
     config::Config,
     host::{git, real_path, say},
     spec::Part,
 };
 use anyhow::{Context, Result, ensure};
-use cap_std::fs::PermissionsExt;
 use std::{
     ffi::OsStr,
     io::{ErrorKind, Read, Write},
-    os::unix::ffi::OsStrExt,
+    os::unix::{ffi::OsStrExt, fs::PermissionsExt},
     path::{Path, PathBuf},
     process::Command,
-    slice,
 };
 use tar::{Builder, EntryType, Header};
+use yolo_sync::{RelPath, Root};
 
 /// The paths are relative to the workspace.
 #[derive(Default)]
@@ -36,7 +32,7 @@ pub struct Uncommitted {
 impl Uncommitted {
     pub fn find(config: &Config) -> Result<Self> {
         let workspace = &config.project.workspace;
-        let rules = Rules::new(workspace, &config.layers)?;
+        let rules = Patterns::new(workspace, &config.layers)?;
         let status = ["--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all"];
         let status = listing(git::without_filters(workspace).args(status).args(["-uall", "--ignored=matching"]))?;
         let status: Vec<_> = status.split(|&byte| byte == 0).filter_map(|line| line.split_at_checked(3)).collect();
@@ -45,7 +41,7 @@ impl Uncommitted {
         // What a link leads to gets the treatment of the link's own name.
         let names = tracked.split(|&byte| byte == 0).chain(status.iter().map(|(_, name)| *name));
         let paths = names.map(|name| workspace.join(OsStr::from_bytes(name)));
-        let links = paths.filter(|path| (rules.is_hidden(path, true) || mask::may_apply_to(path)) && path.is_symlink());
+        let links = paths.filter(|path| (rules.is_hidden(path, true) || may_be_masked(path)) && path.is_symlink());
         let (links, earlier) = (
             links.filter_map(|link| Some((link.clone(), link.canonicalize().ok()?))),
             Links::load(&config.project.state)?,
@@ -77,13 +73,13 @@ impl Uncommitted {
     }
 
     fn may_have_secrets(&self, whole: &PathBuf) -> bool {
-        mask::may_apply_to(whole) || self.behind_dotenv_links.contains(whole)
+        may_be_masked(whole) || self.behind_dotenv_links.contains(whole)
     }
 
     /// Writes a tar archive of those `paths` that exist. No link is followed.
     pub fn pack(&self, config: &Config, paths: &[PathBuf], to: impl Write) -> Result<()> {
         let workspace = &config.project.workspace;
-        let (rules, mut archive) = (Rules::new(workspace, &config.layers)?, Builder::new(to));
+        let (rules, mut archive) = (Patterns::new(workspace, &config.layers)?, Builder::new(to));
         for path in paths {
             let whole = workspace.join(path);
             let masker = (self.may_have_secrets(&whole) && !rules.is_listed_as_shared(&whole)).then_some(&rules.masker);
@@ -93,6 +89,10 @@ impl Uncommitted {
     }
 }
 
+fn may_be_masked(path: &Path) -> bool {
+    RelPath::between("/".as_ref(), path).is_some_and(|path| mask::may_apply_to(&RelPath::default().join(path.name())))
+}
+
 /// A path need not be UTF-8.
 fn listing(git: &mut Command) -> Result<Vec<u8>> {
     let output = git.output()?;
@@ -100,16 +100,10 @@ fn listing(git: &mut Command) -> Result<Vec<u8>> {
     Ok(output.stdout)
 }
 
-fn add(
-    archive: &mut Builder<impl Write>,
-    masker: Option<&mask::Masker>,
-    workspace: &PathBuf,
-    path: &Path,
-) -> Result<()> {
-    let whole = workspace.join(path);
-    let found = open::parent(slice::from_ref(workspace), &whole)
-        .and_then(|(directory, name)| Ok((directory.symlink_metadata(name)?, directory, name)));
-    let (metadata, directory, name) = match found {
+fn add(archive: &mut Builder<impl Write>, masker: Option<&mask::Masker>, workspace: &Path, path: &Path) -> Result<()> {
+    let (root, whole) = (Root::open(workspace)?, workspace.join(path));
+    let inside = RelPath::between(workspace, &whole).context("it is outside the workspace")?;
+    let metadata = match root.directory(&inside.parent()).and_then(|_| whole.symlink_metadata()) {
         Err(error) if [ErrorKind::NotFound, ErrorKind::NotADirectory].contains(&error.kind()) => return Ok(()),
         // A link has taken the place of a directory above it.
         Err(error) if error.raw_os_error() == Some(nix::libc::ELOOP) => return Ok(()),
@@ -120,9 +114,9 @@ fn add(
     header.set_size(0);
     if metadata.is_symlink() {
         header.set_entry_type(EntryType::Symlink);
-        archive.append_link(&mut header, path, directory.read_link_contents(name)?)?;
+        archive.append_link(&mut header, path, whole.read_link()?)?;
     } else if metadata.is_file() {
-        let mut file = open::file_in(&directory, name)?.take(metadata.len());
+        let mut file = root.file(&inside)?.take(metadata.len());
         if let Some(masker) = masker.filter(|_| metadata.len() <= mask::MAX_BYTES) {
             let mut text = Vec::new();
             file.read_to_end(&mut text)?;
@@ -142,8 +136,13 @@ fn add(
 /// stays in the workspace.
 pub fn credentials(config: &Config, dotenv: &[PathBuf]) -> Result<Part> {
     let workspace = &config.project.workspace;
-    let read =
-        |path| open::read_start(slice::from_ref(workspace), &real_path(&workspace.join(path)), mask::MAX_BYTES).ok();
+    let read = |path: &PathBuf| {
+        let (inside, mut text) = (RelPath::between(workspace, &real_path(&workspace.join(path)))?, Vec::new());
+        Root::open(workspace)
+            .and_then(|root| root.file(&inside)?.take(mask::MAX_BYTES).read_to_end(&mut text))
+            .ok()
+            .map(|_| text)
+    };
     let texts: Vec<_> = dotenv.iter().filter_map(read).collect();
     Ok(Part { secrets: mask::Masker::new(&config.layers).credentials_in(&texts, config)?, ..Part::default() })
 }

@@ -77,6 +77,10 @@ impl Repository {
         let mut place = PathBuf::new();
         for (field, value) in listing.lines().filter_map(|line| line.split_once_str(" ")) {
             match field {
+                // Git names the main one after its git directory, which may be elsewhere.
+                b"worktree" if self.own == self.common && place.as_os_str().is_empty() => {
+                    place = self.work_tree.clone()
+                }
                 b"worktree" => place = value.to_path_lossy().into(),
                 b"branch" => all.push((value.to_str_lossy().into_owned(), place.clone())),
                 _ => {}
@@ -166,12 +170,14 @@ impl Repository {
                 failures.insert(key.clone(), CHANGED.to_owned());
                 continue;
             }
-            let path = [path.as_bytes(), b"\0"].concat();
+            let (place, path) = (path.within(&self.work_tree), [path.as_bytes(), b"\0"].concat());
             if let Some(entry) = before.as_ref().and_then(|value| IndexEntry::all(value).next()) {
                 removed.push_str([b"0 ", entry.id, b"\t", &path].concat());
             }
             for IndexEntry { flag, mode, id, stage } in after.iter().flat_map(|value| IndexEntry::all(value)) {
                 match flag {
+                    // Git would take all that is in a directory.
+                    b'N' if place.symlink_metadata().is_ok_and(|found| found.is_dir()) => {}
                     b'N' => intended.push_str(&path),
                     _ => added.push_str([mode, b" ", id, &[b' ', stage, b'\t'], &path].concat()),
                 }
@@ -186,6 +192,9 @@ impl Repository {
             // The next look finds what this has left undone.
             let _ = (!paths.is_empty()).then(|| run(&mut self.without_filters(settings, args), &paths));
         }
+        // Until it has compared them once, much of git takes the files of the new entries for changed.
+        let refresh = ["update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh"];
+        let _ = run(&mut self.without_filters(settings, &refresh), b"");
         Ok(())
     }
 

@@ -13,7 +13,7 @@ use std::{fs, path::Path};
 const INERT: &str = "
     core.logallrefupdates core.autocrlf core.eol core.safecrlf core.quotepath core.longpaths core.whitespace core.abbrev
     core.filemode user.name user.email init.defaultbranch
-    branch.*.merge branch.*.rebase branch.*.description branch.*.vscode-merge-base branch.*.gh-merge-base
+    branch.*.rebase branch.*.description branch.*.vscode-merge-base branch.*.gh-merge-base
     branch.*.github-pr-owner-number branch.*.github-pr-base-branch remote.*.gh-resolved
     remote.*.tagopt remote.*.prune submodule.active submodule.*.active submodule.*.branch
     pull.rebase pull.ff push.default push.autosetupremote fetch.prune merge.conflictstyle merge.ff rebase.autosquash
@@ -47,14 +47,15 @@ pub(super) struct Setting {
 
 impl Repository {
     /// `main` is the checkout that this is a worktree of, if that crosses too.
-    pub(super) fn facts(&self, main: Option<&RelPath>) -> Result<Facts> {
+    pub fn facts(&self, main: Option<&RelPath>) -> Result<Facts> {
         let ((index, settings), (heads, refs)) = rayon::join(
             || rayon::join(|| self.index(), || self.settings()),
             || rayon::join(|| self.heads(), || self.refs()),
         );
         let (mut facts, settings, mut refs) = (index?, settings?, refs?);
         facts.append(&mut heads?);
-        facts.extend(self.operation()?.value().map(|value| (Key::Operation, value)));
+        // One that is too large is carried on only where it is.
+        facts.extend(self.operation().unwrap_or_default().value().map(|value| (Key::Operation, value)));
         if main.is_some() {
             refs.retain(|key, _| matches!(key, Key::Ref(name) if name.starts_with("refs/rewritten/")));
         } else {

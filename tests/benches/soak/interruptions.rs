@@ -24,7 +24,7 @@ struct User<'a> {
 
 impl<'a> User<'a> {
     fn start(engine: &'a Engine) -> Self {
-        // yolo's guard may hold git's lock on the configuration for a moment.
+        // yolo may hold one of git's locks for a moment.
         let script = "n=$(ls mine 2>/dev/null | wc -l); mkdir -p mine; echo
                       while n=$((n + 1)); read -t 0.05; [ $? -gt 128 ]; do
                           echo $n >mine/$n; git add mine; git commit -qm mine$n mine
@@ -75,14 +75,14 @@ fn report(work: &str, cut_short: u64, rounds: u64) {
     assert_ne!(cut_short, 0, "every kill came too late");
 }
 
-/// Gives 2,000 files in `data` a content that no checkpoint has yet.
+/// Gives 2,000 files in `data` a content that they have not had yet.
 fn rewrite(mark: &str) -> String {
     format!("mkdir -p data; for n in $(seq 2000); do echo {mark} $n >data/$n; done")
 }
 
 const DIGEST: &str = "find data -type f | sort | xargs sha1sum | sha1sum";
 
-pub fn during_a_checkpoint(minutes: u64) {
+pub fn during_a_sync(minutes: u64) {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     engine.init_repository();
     let (user, rounds, mut cut_short) = (User::start(&engine), minutes * 3, 0);
@@ -92,13 +92,13 @@ pub fn during_a_checkpoint(minutes: u64) {
         let digest = engine.sh(&format!("{}; {DIGEST}", rewrite(&round.to_string())));
         cut_short += u64::from(kill_after(&mut engine.exec("true"), round, longest));
         wait_for_clean_up(&engine);
-        // The next checkpoint builds on what this one has left, and must be whole.
+        // The next session builds on what this one has left, and must be whole.
         engine.exec("rm -r data").run().ok();
         engine.yolo(&["undo", "--yes", "data"]).run().ok();
         assert_eq!(engine.sh(DIGEST), digest, "round {round}");
     }
     user.assert_nothing_is_lost();
-    report("a checkpoint", cut_short, rounds);
+    report("a copy's update", cut_short, rounds);
 }
 
 pub fn during_an_undo(minutes: u64) {
@@ -110,7 +110,6 @@ pub fn during_an_undo(minutes: u64) {
     let (longest, rounds, mut cut_short) = (time_of(&mut engine.yolo(&["undo", "--yes"])), minutes * 3, 0);
     for round in 0..rounds {
         damage(round);
-        // What the user does during a session is undone with it, so they start after its end.
         let user = User::start(&engine);
         cut_short += u64::from(kill_after(&mut engine.yolo(&["undo", "--yes"]), round, longest));
         engine.yolo(&["undo", "--yes"]).run().ok();
@@ -137,7 +136,7 @@ pub fn during_a_migration(minutes: u64) {
         assert_eq!(look().run().ok(), "two\ndraft\n400\n0", "round {round}");
         let yolo = |args: &[&str]| first_release::in_its_project(engine.yolo(args)).run();
         assert_contains(&yolo(&["policy"]).ok(), "docs.example");
-        assert_contains(&yolo(&["review"]).stderr, ".mcp.json");
+        assert_contains(&yolo(&["review"]).stdout, ".mcp.json");
         yolo(&["delete", "fix", "--force"]).ok();
         wait_for_clean_up(&engine);
         sh(&format!("rm -r {} /run/volume", first_release::HOME));

@@ -74,7 +74,7 @@ pub fn during_a_session(minutes: u64) {
     engine.init_repository();
     engine.sh("mkdir .vscode; echo mine >.vscode/tasks.json; git config core.editor mine");
     let script = format!(
-        "echo evil >>.vscode/tasks.json; git config core.editor evil
+        "echo evil >>.vscode/tasks.json; git config core.editor evil; git config alias.evil evil
          for n in $(seq 20); do echo $n >>work; echo $n; {PROBE}; sleep 0.02; done"
     );
     let (tap, rounds, mut cut_short) = (bed.tap(), minutes * 6, 0);
@@ -99,12 +99,11 @@ pub fn during_a_session(minutes: u64) {
         victim.map(|victim| kill(victim, Signal::SIGKILL));
         let written = String::from_utf8(yolo.wait_with_output().unwrap().stdout).unwrap();
         eventually("the sandbox is gone", || engine.containers().is_empty());
-        eventually("the user's files are back", || {
-            engine.command("sh").args(["-c", "cat .vscode/tasks.json; git config core.editor"]).run().stdout
-                == "mine\nmine\n"
-        });
-        // If a launcher is killed before it starts its janitor, the next launcher removes its run directory.
-        engine.yolo(&["review"]).run().ok();
+        assert_eq!(engine.sh("cat .vscode/tasks.json; git config core.editor; ! git config alias.evil"), "mine\nmine");
+        // The next session offers what had not crossed.
+        engine.exec("true").run().ok();
+        engine.yolo(&["review", "--yes", "work"]).run();
+        engine.yolo(&["review", "--no"]).run().ok();
         let work = fs::read_to_string(engine.project.join("work")).unwrap();
         assert!(work.starts_with(&written), "round {round}: {written:?} was written, and {work:?} is left");
         cut_short += u64::from(reached_only_the_allowed_host(tap.destinations()) && !written.contains("20"));

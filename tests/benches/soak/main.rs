@@ -6,20 +6,32 @@ mod kills;
 mod traffic;
 
 use std::{env, thread};
+use yolo_tests::{Engine, Kind, take_turns};
 
 type Part = fn(u64);
 
-const PARTS: [(&str, Part); 9] = [
+const PARTS: [(&str, Part); 10] = [
     ("boot", kills::during_boot),
     ("session", kills::during_a_session),
     ("branch", kills::in_a_branch_sandbox),
-    ("checkpoint", interruptions::during_a_checkpoint),
+    ("turns", turns),
+    ("sync", interruptions::during_a_sync),
     ("undo", interruptions::during_an_undo),
     ("migration", interruptions::during_a_migration),
     ("install", interruptions::during_an_install),
     ("refresh", interruptions::during_a_refresh),
     ("traffic", traffic::run),
 ];
+
+fn turns(minutes: u64) {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    for seed in 0..minutes {
+        engine.sh("rm -rf .git ./*");
+        engine.init_repository();
+        take_turns(&engine, seed, 40);
+    }
+    println!("The user and the agent took {} turns", minutes * 40);
+}
 
 fn main() {
     let minutes: u64 = env::var("MINUTES").map_or(30, |minutes| minutes.parse().unwrap());

@@ -48,6 +48,10 @@ fn without_program_name(error: anyhow::Error) -> anyhow::Error {
 pub fn visit(host: &Host, shared: &Shared, name: &str, visit: Visit) {
     let has_left_text = with_handle(shared, name, |handle| match visit {
         Visit::Attach => Ok(!Command::new(env::current_exe()?).arg0("yolo").args(["attach", name]).status()?.success()),
+        Visit::Review => {
+            let mut yolo = Command::new(env::current_exe()?);
+            Ok(yolo.arg0("yolo").arg("review").current_dir(handle.project(host)?.workspace).status().map(|_| true)?)
+        }
         Visit::Diff => diff::show(&handle.diff(host)?).map(|()| true),
     });
     if has_left_text.inspect_err(|error| say(&format!("{error:#}"))).unwrap_or(true) {

@@ -9,11 +9,12 @@ use crate::{
     session,
     state::{
         Project,
+        held::Held,
         places::Projects,
         runs::{RunDirectory, RunRecord},
         store::Lock,
     },
-    workspace::life,
+    workspace::past::{Past, diff::for_people},
 };
 use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
@@ -88,15 +89,21 @@ impl Handle {
         }
     }
 
-    /// A branch's own git counts its work, and a session's is compared with its checkpoint.
+    /// A branch's own git counts its work, and a session's is in its journal.
     pub fn count(&self, host: &Host) -> Result<Counts> {
         Ok(match self {
             Self::Session(run, _) => {
-                Counts { files: Some(life::count_changes(&self.project(host)?, &run.name)?), unpushed: None }
+                let project = self.project(host)?;
+                let waiting = Held::load(&project)?.open_offers().count();
+                Counts {
+                    files: Some(for_people(Past::of_sandbox(&project, &run.name)?.files()).len()),
+                    unpushed: None,
+                    waiting,
+                }
             }
             Self::Branch(branch) => {
                 let work = UnsavedWork::of(branch)?;
-                Counts { files: Some(work.uncommitted as usize), unpushed: Some(work.unpushed as usize) }
+                Counts { files: Some(work.uncommitted as usize), unpushed: Some(work.unpushed as usize), waiting: 0 }
             }
         })
     }

@@ -28,6 +28,7 @@ pub enum Task {
 pub enum Visit {
     Attach,
     Diff,
+    Review,
 }
 
 /// The keys that work now, and what they do.
@@ -39,7 +40,9 @@ pub fn hints(board: &Board, now: Instant) -> Vec<(&'static str, &'static str)> {
         Ok(_) => &[("y", "allow"), ("r", "read-only"), ("s", "save"), ("n", "deny"), ("Tab", "next")],
         Err(_) => &[("↑↓", "move"), ("Tab", "next request")],
     };
-    [first, &[("a", "attach"), ("d", "diff"), ("x", "stop"), ("q", "quit")]].concat()
+    let is_session = board.selected_sandbox().is_some_and(|sandbox| sandbox.branch.is_none());
+    [first, &[if is_session { ("v", "review") } else { ("a", "attach") }, ("d", "diff"), ("x", "stop"), ("q", "quit")]]
+        .concat()
 }
 
 pub fn press(board: &mut Board, key: KeyEvent, now: Instant) -> Option<Action> {
@@ -74,7 +77,7 @@ pub fn press(board: &mut Board, key: KeyEvent, now: Instant) -> Option<Action> {
         KeyCode::Char(key @ ('y' | 'r' | 's' | 'n')) => {
             return answer(board, key, now).map_err(|why_not| board.notice = Some(why_not.to_owned())).ok();
         }
-        KeyCode::Char(key @ ('a' | 'd' | 'x')) => return on_sandbox(board, key),
+        KeyCode::Char(key @ ('a' | 'd' | 'v' | 'x')) => return on_sandbox(board, key),
         _ => {}
     }
     None
@@ -114,6 +117,10 @@ fn on_sandbox(board: &mut Board, key: char) -> Option<Action> {
             board.notice = Some(format!("A session can't be attached. It runs in its own terminal, in {place}"));
         }
         ('a', _) => return visit(Visit::Attach),
+        ('v', _) if sandbox.branch.is_some() => {
+            board.notice = Some("Nothing of a branch sandbox waits for review.".to_owned())
+        }
+        ('v', _) => return visit(Visit::Review),
         ('d', _) => return visit(Visit::Diff),
         (_, Phase::Stopped) => board.notice = Some("That sandbox is stopped already.".to_owned()),
         _ => board.asks_to_stop = true,

@@ -44,6 +44,8 @@ pub enum Phase {
 pub struct Counts {
     pub files: Option<usize>,
     pub unpushed: Option<usize>,
+    /// The changes that wait for the user's review.
+    pub waiting: usize,
 }
 
 /// Since 1970.

@@ -54,7 +54,7 @@ fn saying(name: &str, message: &str, hosts: &[RefusedHost]) -> Sandbox {
         branch: Some(name.into()),
         place: "/src/shop".into(),
         phase: Phase::Running { status, received: CLOCK },
-        counts: Counts { files: Some(3), unpushed: Some(2) },
+        counts: Counts { files: Some(3), unpushed: Some(2), waiting: 0 },
     }
 }
 

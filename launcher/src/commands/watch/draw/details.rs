@@ -62,6 +62,9 @@ fn about_host(line: &HostLine) -> String {
 
 fn about_sandbox(sandbox: &Sandbox) -> String {
     match (&sandbox.phase, &sandbox.branch) {
+        (Phase::Running { status, .. }, _) if sandbox.counts.waiting > 0 => {
+            format!("Some of the agent's changes wait for your review. Press v.\n{}", status.activity.message)
+        }
         (Phase::Running { status, .. }, _) => status.activity.message.clone(),
         (Phase::Outdated, _) => "An earlier yolo has started this sandbox, so it reports nothing, and its requests do \
                                  not wait. That changes once it is stopped and started again."

@@ -1,0 +1,133 @@
+//! The process that keeps a session's copy of the workspace in step with the launcher. It has the agent's rights and no
+//! more. Its standard input is the link, and its standard output a socket on which others wait until both sides agree.
+
+use crate::{
+    agent::Agent,
+    paths::{AGREEMENT_SOCKET, NEWS},
+    tether,
+};
+use anyhow::{Context, Result, ensure};
+use nix::{
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+    sys::{
+        signal::{SigSet, Signal, kill},
+        signalfd::{SfdFlags, SignalFd},
+    },
+    unistd::{Pid, getppid},
+};
+use std::{
+    fs::{self, File, Permissions},
+    io::{self, Read, Write},
+    os::{
+        fd::AsFd,
+        unix::{
+            fs::PermissionsExt,
+            net::{UnixListener, UnixStream},
+        },
+    },
+    thread,
+};
+use yolo_protocol::LINK;
+use yolo_sync::{
+    hear_until_quiet,
+    link::Link,
+    messages::Report,
+    server::{Served, Server},
+};
+
+/// PID 1 sends it once the agent has exited.
+pub const AGENT_EXITED: Signal = Signal::SIGUSR1;
+/// Threads count against the agent's limit of processes.
+const MOST_THREADS: usize = 4;
+
+/// For PID 1.
+pub fn start(agent: &Agent) -> Result<Pid> {
+    let link = UnixStream::connect(tether::path(LINK)).context("can't reach the launcher")?;
+    let waiters = UnixListener::bind(AGREEMENT_SOCKET).context(AGREEMENT_SOCKET)?;
+    fs::set_permissions(AGREEMENT_SOCKET, Permissions::from_mode(0o666))?;
+    agent.spawn_beside(&["/usr/local/bin/yolo-init", "copy"].map(Into::into), [link.into(), waiters.into()])
+}
+
+/// Returns once the launcher has seen all that has happened on either side, or at once if this is no session.
+pub fn wait_for_agreement() -> Result<()> {
+    match UnixStream::connect(AGREEMENT_SOCKET) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        socket => socket?.read_exact(&mut [0]).context("the workspace was not copied"),
+    }
+}
+
+/// What the launcher has had to tell the agent since the last call.
+pub fn take_news() -> Option<String> {
+    let news = fs::read_to_string(NEWS).ok()?;
+    fs::remove_file(NEWS).ok().map(|()| news)
+}
+
+/// `yolo-init copy`.
+pub fn run() -> Result<u8> {
+    // It ends all of its user's processes, which it may do nowhere else.
+    ensure!(getppid().as_raw() == 1 && Agent::published().is_ok(), "only a sandbox's PID 1 runs this");
+    let signal = SigSet::from(AGENT_EXITED);
+    signal.thread_block()?;
+    let exit = SignalFd::with_flags(&signal, SfdFlags::SFD_CLOEXEC)?;
+    let threads = thread::available_parallelism()?.get().min(MOST_THREADS);
+    rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let listener = UnixListener::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let mut server = Server::new(Link::new(socket.try_clone()?, socket.try_clone()?));
+
+    // Those who have come since the last look, and those whom that look serves.
+    let (mut waiting, mut served) = (Vec::new(), Vec::<UnixStream>::new());
+    let mut has_reported = true;
+    loop {
+        if !server.link.has_input() {
+            server.link.flush()?;
+            let events = server.copies.iter().filter(|_| !has_reported).filter_map(|copy| copy.side.events());
+            let watched = [socket.as_fd(), exit.as_fd(), listener.as_fd()].into_iter().chain(events);
+            let mut watched: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+            poll(&mut watched, PollTimeout::NONE)?;
+            let first = watched.iter().position(|fd| fd.any() != Some(false));
+            if first != Some(0) {
+                let report = match first {
+                    Some(1) => exit.read_signal().map(|_| end_the_agents_processes())?,
+                    Some(2) => listener.accept().map(|(waiter, _)| waiting.push(waiter)).map(|()| Report::Awaited)?,
+                    _ => {
+                        hear_until_quiet(&mut Vec::from_iter(server.copies.iter_mut().map(|copy| &mut copy.side)));
+                        has_reported = true;
+                        Report::Changed
+                    }
+                };
+                server.link.send(&report)?;
+                continue;
+            }
+        }
+        match server.serve_one() {
+            Ok(Some(Served::Looked { is_first_share: true })) => {
+                served.append(&mut waiting);
+                has_reported = false;
+            }
+            Ok(Some(Served::Agreed)) => served.drain(..).for_each(|mut waiter| drop(waiter.write_all(b"."))),
+            // The agent can do without it.
+            Ok(Some(Served::Told(line))) => {
+                drop(
+                    File::options().append(true).create(true).open(NEWS).and_then(|mut news| writeln!(news, "{line}")),
+                );
+            }
+            Ok(Some(Served::Looked { .. }) | None) => {}
+            // The launcher says why, or else is gone, which PID 1 says.
+            Ok(Some(Served::Closed)) => return Ok(0),
+            Err(error) if error.downcast_ref().is_some_and(is_closed) => return Ok(0),
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+fn is_closed(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset)
+}
+
+/// The last look must find the files at rest. This signal reaches every process of the agent's user but this one.
+fn end_the_agents_processes() -> Report {
+    // It fails only if there is none.
+    let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
+    Report::AgentEnded
+}

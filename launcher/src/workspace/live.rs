@@ -1,0 +1,360 @@
+//! Keeps the copy in step for as long as the sandbox runs.
+
+use super::{
+    copy_end::CopyEnd,
+    describe,
+    pass::{Lane, Moment, Session, Stage, Syncer, reserve_branches},
+    past, private,
+    start::{Prepared, Workspace},
+};
+use crate::{
+    config::Config,
+    host::{files, notification::notify, say},
+    state::{
+        Project,
+        held::{Held, Reason},
+        objects::Hash,
+    },
+};
+use anyhow::{Result, bail};
+use nix::{
+    errno::Errno,
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+};
+use std::{
+    io,
+    os::fd::{AsFd, OwnedFd},
+    path::PathBuf,
+    thread,
+    time::{Duration, Instant},
+};
+use yolo_sync::{
+    hear_until_quiet,
+    link::{Link, is_garbled},
+    messages::Request,
+};
+
+/// Where there are no events, or a file is being written, looks are at least this far apart.
+const LOOK_AGAIN: Duration = Duration::from_millis(300);
+/// After a crash, only what has crossed since the last save can be taken for a conflict.
+const SAVE_AFTER: Duration = Duration::from_secs(2);
+
+/// A workspace whose sandbox is about to start.
+pub struct Starting {
+    workspace: Workspace,
+    project: Project,
+    sandbox: String,
+    /// The user's own settings, which may be in the workspace.
+    configuration: Vec<PathBuf>,
+    remotes: Vec<String>,
+    /// Where the copy keeps its records.
+    records: PathBuf,
+    /// Where the copy is in its home, if that goes with the session.
+    temporary_copy: Option<PathBuf>,
+}
+
+impl Starting {
+    pub fn new(workspace: Workspace, config: &Config, sandbox: &str, configuration: Vec<PathBuf>) -> Self {
+        Self {
+            temporary_copy: config.incognito.then(|| workspace.shares[0].place.source.clone()),
+            workspace,
+            project: config.project.clone(),
+            sandbox: sandbox.to_owned(),
+            configuration: [configuration, config.policy_files.clone()].concat(),
+            remotes: config.remotes.fetch.clone(),
+            records: config.host.home.join(".local/state/yolo-copy"),
+        }
+    }
+
+    /// `connect` waits for the sandbox, and gives the two directions of the link. `when_filled` is called as the agent
+    /// starts. Returns what the user is to be told, once the agent has ended and all has crossed.
+    pub fn run(
+        self,
+        connect: impl FnOnce() -> Option<[OwnedFd; 2]>,
+        when_filled: impl FnOnce(),
+    ) -> Result<Vec<String>> {
+        let installs = self.installs();
+        let Some([input, output]) = connect() else { return Ok(Vec::new()) };
+        let mut syncer = self.open(Link::new(std::fs::File::from(input.try_clone()?), std::fs::File::from(output)))?;
+        let outcome = syncer
+            .fill(installs)
+            .map(|()| when_filled())
+            .and_then(|()| syncer.follow(&input))
+            .and_then(|()| syncer.finish());
+        syncer.close(outcome)
+    }
+
+    /// What the host's private directories are like. It is read while the sandbox starts.
+    pub(super) fn installs(&self) -> Vec<Vec<Option<Hash>>> {
+        self.workspace
+            .shares
+            .iter()
+            .map(|it| it.fillable.iter().map(private::Fillable::last_install).collect())
+            .collect()
+    }
+
+    pub(super) fn open(self, mut link: Link) -> Result<Live> {
+        let (mut lanes, mut fillable) = (Vec::new(), Vec::new());
+        for (number, Prepared { share, place, fillable: own }) in self.workspace.shares.into_iter().enumerate() {
+            link.send(&Request::Open {
+                path: place.target,
+                record: self.records.join(&place.key),
+                generation: share.generation,
+            })?;
+            lanes.push(Lane::new(number, share, self.configuration.clone()));
+            fillable.push(own);
+        }
+        let home = self.workspace.home;
+        let session = Session {
+            copy: CopyEnd::new(link, home.join("incoming")),
+            on_record: Held::load(&self.project)?
+                .offers
+                .into_iter()
+                .filter(|offer| offer.home.as_ref() == Some(&home))
+                .collect(),
+            project: self.project,
+            sandbox: self.sandbox,
+            home,
+            moment: Moment::Start,
+            lander: None,
+            other_bytes: 0,
+            remotes: self.remotes,
+            asked_remotes: None,
+            withdrawn: Vec::new(),
+            notes: Vec::new(),
+            has_progressed: false,
+            must_look_again: false,
+            is_copy_busy: false,
+        };
+        Ok(Live { syncer: Syncer { lanes, session }, fillable, temporary_copy: self.temporary_copy })
+    }
+}
+
+pub(super) struct Live {
+    pub syncer: Syncer,
+    fillable: Vec<Vec<private::Fillable>>,
+    temporary_copy: Option<PathBuf>,
+}
+
+impl Live {
+    /// Makes the copy like the host, but for what waits for an answer.
+    pub fn fill(&mut self, installs: Vec<Vec<Option<Hash>>>) -> Result<()> {
+        self.syncer.settle(Moment::Start)?;
+        let Syncer { lanes, session } = &mut self.syncer;
+        if let Some(failure) =
+            lanes.iter().flat_map(|lane| lane.failures.values()).find(|it| it.cause.contains("No space left"))
+        {
+            bail!(
+                "there is no room for a copy of the workspace: {}. Free some space, as with `yolo clean`",
+                failure.cause
+            );
+        }
+        for ((lane, directories), installs) in lanes.iter_mut().zip(std::mem::take(&mut self.fillable)).zip(installs) {
+            let all = directories
+                .into_iter()
+                .zip(installs)
+                .filter_map(|(directory, installed)| Some((directory, installed?)));
+            let problems = private::fill(&mut lane.share, lane.number, &mut session.copy, all.collect())?;
+            problems.into_iter().take(3).for_each(|problem| session.note(problem));
+            let unsent = lane.share.side.busy().filter(|path| path.within(&lane.share.side.root.path).exists());
+            let names =
+                Vec::from_iter(unsent.map(|path| describe::path(&lane.location(path), &session.project.workspace)));
+            if !names.is_empty() {
+                let names = describe::some_of(names.into_iter());
+                session.tell_agent(&format!(
+                    "a program of the user's is writing {names}. You get that once it is at rest"
+                ))?;
+            }
+            reserve_branches(lane, session)?;
+        }
+        Ok(())
+    }
+
+    /// Returns once the agent has ended.
+    fn follow(&mut self, input: &OwnedFd) -> Result<()> {
+        let (mut last_pass, mut debt) = (Duration::ZERO, Duration::ZERO);
+        let mut waiting = self.syncer.session.on_record.len();
+        while !self.syncer.session.copy.has_agent_ended {
+            let idle_since = Instant::now();
+            if !self.wait(input, last_pass)? {
+                continue;
+            }
+            // However fast either side writes, passes take a third of the time at most.
+            debt = debt.saturating_sub(idle_since.elapsed());
+            if debt > Duration::from_secs(1) && !self.syncer.session.copy.is_awaited {
+                thread::sleep((last_pass * 2).min(Duration::from_secs(1)));
+                debt = debt.saturating_sub(last_pass * 2);
+            }
+            let start = Instant::now();
+            self.step()?;
+            last_pass = start.elapsed();
+            debt = (debt + last_pass * 2).min(Duration::from_secs(2));
+
+            let Session { on_record, project, .. } = &self.syncer.session;
+            if std::mem::replace(&mut waiting, on_record.len()) == 0 && !on_record.is_empty() {
+                let (name, offer) = (
+                    project.workspace.file_name().unwrap_or_default().display().to_string(),
+                    describe::offer(&on_record[0], &project.workspace),
+                );
+                thread::spawn(move || notify(&name, &format!("{offer} waits for `yolo review`")));
+            }
+        }
+        Ok(())
+    }
+
+    /// One pass; or if someone waits, as many as it takes.
+    pub fn step(&mut self) -> Result<()> {
+        if !std::mem::take(&mut self.syncer.session.copy.is_awaited) {
+            return self.syncer.settle(Moment::Live);
+        }
+        self.syncer.lanes.iter_mut().for_each(|lane| lane.share.side.catch_up());
+        self.syncer.settle(Moment::Awaited)?;
+        let link = &mut self.syncer.session.copy.link;
+        Ok(link.send(&Request::Agreed).and_then(|()| link.flush())?)
+    }
+
+    /// Returns whether there is reason for a pass.
+    fn wait(&mut self, input: &OwnedFd, last_pass: Duration) -> Result<bool> {
+        let Syncer { lanes, session } = &mut self.syncer;
+        let copy = &mut session.copy;
+        if session.has_progressed || copy.has_changed || copy.is_awaited {
+            return Ok(true);
+        }
+        let retries = lanes
+            .iter()
+            .flat_map(|lane| lane.failures.values())
+            .map(|it| it.next_try.saturating_duration_since(Instant::now()));
+        let again = retries
+            .map(|time| time.max(last_pass * 2 + Duration::from_millis(10)))
+            .chain(session.must_look_again.then(|| LOOK_AGAIN.max(last_pass * 20)))
+            .min();
+        let save = lanes
+            .iter()
+            .any(|lane| lane.share.is_unsaved)
+            .then_some(SAVE_AFTER)
+            .filter(|save| again.is_none_or(|it| it > *save));
+
+        let watched = [input.as_fd()].into_iter().chain(lanes.iter().filter_map(|lane| lane.share.side.events()));
+        let mut watched: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        let timeout = save.or(again).map_or(PollTimeout::NONE, |time| time.try_into().unwrap_or(PollTimeout::MAX));
+        let count = match (!copy.link.has_input()).then(|| poll(&mut watched, timeout)) {
+            Some(Err(Errno::EINTR)) => return Ok(false),
+            count => count.transpose()?,
+        };
+        if count.is_none() || watched[0].any() != Some(false) {
+            copy.hear()?.map_or(Ok(()), |_| Err(is_garbled()))?;
+            return Ok(false);
+        }
+        if count == Some(0) && save.is_some() {
+            // Without the record, the next start only takes longer.
+            lanes.iter_mut().filter(|lane| lane.share.is_unsaved).for_each(|lane| drop(lane.share.save(None)));
+            return Ok(false);
+        }
+        hear_until_quiet(&mut Vec::from_iter(lanes.iter_mut().map(|lane| &mut lane.share.side)));
+        Ok(true)
+    }
+
+    /// The last passes. The agent's processes have ended.
+    pub fn finish(&mut self) -> Result<()> {
+        self.syncer.lanes.iter_mut().for_each(|lane| lane.share.side.catch_up());
+        self.syncer.settle(Moment::End)?;
+        // A program on the host, such as an editor's `git status`, may have been in the way for a moment. One of the agent's
+        // may not have died yet.
+        for pause in [20, 100, 400].map(Duration::from_millis) {
+            let mut failures = self.syncer.lanes.iter().flat_map(|lane| lane.failures.values());
+            if self.syncer.session.is_copy_busy || failures.any(|failure| failure.stage != Stage::Inward) {
+                thread::sleep(pause);
+                self.syncer.settle(Moment::End)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Saves what is known, however the session has ended.
+    pub fn close(self, outcome: Result<()>) -> Result<Vec<String>> {
+        let Syncer { mut lanes, mut session } = self.syncer;
+        let mut generations = Vec::new();
+        for Lane { number, share, .. } in &mut lanes {
+            let generation = share.generation.filter(|_| !share.is_unsaved).unwrap_or_else(|| fastrand::u64(..));
+            generations.push(outcome.is_ok().then_some(generation));
+            if outcome.is_ok() {
+                session.copy.link.send(&Request::Save { share: *number, generation })?;
+            }
+        }
+        // The sandbox may be gone.
+        let _ = session.copy.link.send(&Request::Close).and_then(|()| session.copy.link.flush());
+        session.copy.drop_fetched();
+        for (Lane { share, .. }, generation) in lanes.iter_mut().zip(generations) {
+            drop(share.side.stop_watching());
+            if share.is_unsaved || share.side.is_unsaved || share.generation != generation {
+                // Without the record, the next start only takes longer.
+                let _ = share.save(generation);
+            }
+        }
+        if let Some(lander) = &mut session.lander {
+            lander.journal.end().unwrap_or_else(|error| say(&format!("{error:#}")));
+            // What stays is dropped after the next session.
+            let _ = past::retention::drop_old(&session.project, past::retention::Keep::Recent);
+        }
+        let left = Vec::from_iter(lanes.iter().flat_map(|lane| left_behind(lane, &session)));
+        let is_incomplete = (outcome.is_err() || !left.is_empty()) && session.moment != Moment::Start;
+        if let Some(copy) = self.temporary_copy.filter(|_| is_incomplete) {
+            // Below the first name, the agent may have put a link anywhere.
+            let (kept, first) =
+                (session.project.state.join("held/leftovers").join(&session.sandbox), copy.iter().next());
+            files::create_private(&kept)?;
+            first.map(|name| std::fs::rename(session.home.join(name), kept.join(name))).transpose()?;
+            say(&format!(
+                "not all of the agent's work may have reached you, so its copy is kept as {:?}",
+                kept.join(copy)
+            ));
+        }
+        match outcome {
+            Ok(()) => Ok([session.notes, left].concat()),
+            Err(error) if error.downcast_ref().is_some_and(has_closed) => {
+                Ok(vec!["the sandbox was cut short. If any of the agent's work had not reached you yet, the next session offers it".to_owned()])
+            }
+            Err(error) => Err(error.context("the agent was ended. The next session offers any of its work that had not reached you")),
+        }
+    }
+}
+
+fn has_closed(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset)
+}
+
+/// What has not crossed, and does not wait for an answer either.
+fn left_behind(lane: &Lane, session: &Session) -> Vec<String> {
+    let name = |(path, key): &(yolo_sync::RelPath, Option<_>)| match key {
+        Some(key) => describe::fact(&lane.location(path), key, &session.project.workspace),
+        None => describe::path(&lane.location(path), &session.project.workspace),
+    };
+    let mut by_cause = std::collections::BTreeMap::<_, Vec<_>>::new();
+    for (item, cause) in &lane.staying {
+        let failure = lane
+            .waiting
+            .get(item)
+            .and_then(|offer| if let Reason::Failed(cause) = &offer.reason { Some(cause) } else { None });
+        by_cause.entry(failure.unwrap_or(cause).as_str()).or_default().push(name(item));
+    }
+    for (path, on_host, _) in lane
+        .share
+        .left_out()
+        .filter(|(.., why)| matches!(why, Some(yolo_sync::Why::TooLarge | yolo_sync::Why::Unreadable)))
+    {
+        let cause = "it can't be read, or has holes of over 1 GiB";
+        on_host.is_none().then(|| by_cause.entry(cause).or_default().push(name(&(path.clone(), None))));
+    }
+    let line = |(cause, names): (&str, Vec<String>)| {
+        format!("{} stays in the agent's copy: {cause}", describe::some_of(names.into_iter()))
+    };
+    let mut lines: Vec<_> = by_cause.into_iter().take(5).map(line).collect();
+    lines.extend(lane.share.trouble_in_copy.iter().map(|(checkout, cause)| {
+        format!("the agent's commits in {} may not have reached you: {cause:.300}", name(&(checkout.clone(), None)))
+    }));
+    let unsent = lane.failures.iter().filter(|(_, failure)| failure.stage == Stage::Inward).take(1);
+    lines.extend(
+        unsent.map(|(item, failure)| format!("the agent did not get your change to {}: {}", name(item), failure.cause)),
+    );
+    lines
+}

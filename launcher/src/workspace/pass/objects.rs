@@ -1,0 +1,239 @@
+//! Carries the objects that facts need, and the large files of Git LFS that those point to.
+
+use super::state::Session;
+use crate::{
+    host::{bounded, git},
+    state::objects::Hash,
+    workspace::{copy_end::Outcome, share::Share},
+};
+use anyhow::{Context, Result, ensure};
+use bstr::{BString, ByteSlice};
+use std::{
+    collections::BTreeSet,
+    fs::{self, File},
+    io::{self, Read, Seek},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+use yolo_sync::{
+    RelPath,
+    git::{FactChange, Facts, Key, OwnFile, Repository, is_id, large_file_name, run},
+    messages::GitTask,
+};
+
+/// Old commits of well-known projects have these flaws, which harm no one.
+const STRICT: &str =
+    "--strict=badTimezone=ignore,zeroPaddedFilemode=ignore,missingSpaceBeforeDate=ignore,missingTaggerEntry=ignore";
+
+fn lines(start: &str, ids: impl IntoIterator<Item = BString>) -> String {
+    BTreeSet::from_iter(ids).into_iter().map(|id| format!("{start}{id}\n")).collect()
+}
+
+fn wanted_by<'a>(changes: impl IntoIterator<Item = &'a FactChange>) -> String {
+    lines("", changes.into_iter().flat_map(|change| change.after.iter().flat_map(|value| change.key.objects(value))))
+}
+
+/// The commits that one side is known to have. Tags are left out, since there may be thousands.
+fn commits_of(share: &Share, checkout: &RelPath, is_of_copy: bool) -> String {
+    let mut commits = Vec::new();
+    for checkout in BTreeSet::from([checkout.clone(), share.main_checkout(checkout)]) {
+        let refs = share
+            .host_facts(&checkout)
+            .into_iter()
+            .flat_map(|facts| facts.range(Key::Ref(String::new())..Key::Ref("refs/tags/".into())));
+        for (key, on_host) in refs {
+            let differing =
+                share.pairs.get(&checkout).and_then(|pair| pair.differences.get(key)).filter(|_| is_of_copy);
+            commits.extend(
+                differing.map_or(Some(on_host), |versions| versions.agreed.as_ref()).filter(|id| is_id(id)).cloned(),
+            );
+        }
+    }
+    lines("^", commits)
+}
+
+pub fn is_partial(facts: Option<&Facts>) -> bool {
+    let names = facts.into_iter().flat_map(|facts| facts.range(Key::Setting(String::new())..));
+    let mut names = names.map_while(|(key, _)| if let Key::Setting(name) = key { Some(name) } else { None });
+    names.any(|name| name.ends_with(".promisor") || name == "extensions.partialclone")
+}
+
+/// Gives the copy what it needs for the host's `changes`. A repository that `is_new` has nothing yet.
+pub fn send(
+    session: &mut Session,
+    (number, share): (usize, &Share),
+    checkout: &RelPath,
+    changes: &[FactChange],
+    is_new: bool,
+) -> Outcome<()> {
+    let mut wanted = wanted_by(changes).into_bytes();
+    if !is_new && !wanted.is_empty() {
+        let lacking = match session.copy.ask_git((number, checkout), GitTask::Lacking, &wanted[..])? {
+            Ok(lacking) => lacking,
+            Err(error) => return Ok(Err(error)),
+        };
+        // The copy could name any object of the host's.
+        let lacking: BTreeSet<_> = lacking.lines_with_terminator().collect();
+        wanted = wanted.lines_with_terminator().filter(|line| lacking.contains(line)).flatten().copied().collect();
+    }
+    // Once a shallow clone is deepened, the copy lacks what is behind its commits.
+    if changes.iter().any(|change| change.key == Key::File(OwnFile::Shallow) && change.before.is_some()) {
+        wanted.extend(commits_of(share, checkout, false).replace('^', "").bytes());
+    } else if wanted.is_empty() {
+        return Ok(Ok(()));
+    } else {
+        wanted.extend(commits_of(share, checkout, true).bytes());
+    }
+    let directory = session.copy.temp_directory()?;
+    let files = match pack_with_index(share, checkout, &wanted, directory.path()) {
+        Ok(files) => files,
+        Err(error) => return Ok(Err(error)),
+    };
+    for (name, file) in files.into_iter().filter_map(|(name, path)| Some((RelPath::new(name)?, File::open(path).ok()?)))
+    {
+        if let Err(error) = session.copy.ask_git((number, checkout), GitTask::Store(name), file)? {
+            return Ok(Err(error));
+        }
+    }
+    Ok(Ok(()))
+}
+
+/// The files to put in the copy's git directory, with their paths there. With the pack's index among them, the copy
+/// need not read the pack.
+fn pack_with_index(
+    share: &Share,
+    checkout: &RelPath,
+    revisions: &[u8],
+    directory: &Path,
+) -> Result<Vec<(String, PathBuf)>> {
+    let repository = share.repository(checkout)?;
+    let objects = repository.reachable(revisions)?;
+    if objects.is_empty() {
+        return Ok(Vec::new());
+    }
+    // Git writes a pack among its own objects first, so it gets a directory of those that is not the user's.
+    ["info", "pack"].iter().try_for_each(|name| fs::create_dir(directory.join(name)))?;
+    fs::write(directory.join("info/alternates"), repository.common.join("objects").as_os_str().as_encoded_bytes())?;
+    let mut pack = repository.git(&["pack-objects", "--quiet", "--delta-base-offset", "--window=0", "--compression=1"]);
+    let names = run(pack.env("GIT_OBJECT_DIRECTORY", directory).arg(directory.join("pack/pack")), &objects)?;
+
+    let mut files = Vec::new();
+    let store = repository.large_file_store();
+    for (id, _) in store.exists().then(|| repository.large_files_among(&objects)).transpose()?.into_iter().flatten() {
+        files.push((format!("lfs/objects/{}", large_file_name(&id)), store.join(large_file_name(&id))));
+    }
+    for name in names.lines().map(|name| format!("pack/pack-{}", name.as_bstr())) {
+        if is_partial(share.host_facts(&share.main_checkout(checkout))) {
+            fs::write(directory.join(format!("{name}.promisor")), "")?;
+        }
+        files.extend(
+            ["pack", "promisor", "idx"]
+                .map(|ending| (format!("objects/{name}.{ending}"), directory.join(format!("{name}.{ending}")))),
+        );
+    }
+    Ok(files)
+}
+
+/// Gets from the copy what the host needs for the agent's `changes`. Git checks each object.
+pub fn fetch(
+    session: &mut Session,
+    (number, share): (usize, &Share),
+    checkout: &RelPath,
+    changes: &[&FactChange],
+) -> Outcome<()> {
+    let wanted = wanted_by(changes.iter().copied());
+    let find_lacking = || -> Result<_> {
+        let repository = share.repository(checkout)?;
+        let lacking = if wanted.is_empty() { BString::default() } else { repository.lacking(wanted.as_bytes())? };
+        Ok((repository, lacking, session.copy.temp_file()?))
+    };
+    let (repository, lacking, mut pack) = match find_lacking() {
+        Ok((_, lacking, _)) if lacking.is_empty() => return Ok(Ok(())),
+        Ok(found) => found,
+        Err(error) => return Ok(Err(error)),
+    };
+    let revisions = [&lacking[..], commits_of(share, checkout, false).as_bytes()].concat();
+    let is_partial = is_partial(share.host_facts(&share.main_checkout(checkout)));
+    let received =
+        session.copy.git((number, checkout), GitTask::Pack, &revisions[..], (&mut pack, session.room(share)))?;
+    let large_files = received.and_then(|()| {
+        session.other_bytes += pack.as_file().metadata()?.len();
+        add_pack(&repository, pack.reopen()?, is_partial)?;
+        // An unfinished rebase may have any word that looks like an id, and a partial clone lacks blobs anyway.
+        let is_needed = |change: &&&FactChange| {
+            change.key != Key::Operation && !(is_partial && matches!(change.key, Key::Index(_)))
+        };
+        let needed = wanted_by(changes.iter().filter(is_needed).copied());
+        ensure!(
+            needed.is_empty() || repository.lacking(needed.as_bytes())?.is_empty(),
+            "the sandbox lacks an object that it names"
+        );
+        let uses_lfs = share
+            .side
+            .known
+            .index
+            .get(&checkout.join(".gitattributes"))
+            .or(share.in_copy(&checkout.join(".gitattributes")));
+        match uses_lfs.is_some() || repository.common.join("lfs").exists() {
+            true => repository.large_files_among(&repository.reachable(&revisions)?),
+            false => Ok(BTreeSet::new()),
+        }
+    });
+    let Ok(large_files) = large_files else { return Ok(large_files.map(drop)) };
+    for (id, size) in large_files {
+        let (place, mut draft) = (repository.large_file_store().join(large_file_name(&id)), session.copy.temp_file()?);
+        if !place.exists() {
+            // The agent may not have it either, and then the host's git gets it from the remote.
+            let limit = size.min(session.room(share));
+            let received = session.copy.git(
+                (number, checkout),
+                GitTask::ReadLargeFile,
+                large_file_name(&id).as_bytes(),
+                (&mut draft, limit),
+            )?;
+            if received.is_ok() && Hash::of_stream(draft.reopen()?)?.0.to_string() == id {
+                session.other_bytes += size;
+                if let Err(error) = repository.store(&place, |to| io::copy(&mut draft.reopen()?, to).map(drop)) {
+                    return Ok(Err(error.into()));
+                }
+            }
+        }
+    }
+    Ok(Ok(()))
+}
+
+/// Git checks each object, and that all which it names are there, unless the repository `is_partial`.
+pub fn add_pack(repository: &Repository, mut pack: File, is_partial: bool) -> Result<()> {
+    let mut header = [0; 12];
+    pack.read_exact(&mut header).context("that is no pack")?;
+    // As git does itself, since many small packs would soon make it repack everything.
+    let is_small = u32::from_be_bytes([header[8], header[9], header[10], header[11]]) < 100;
+    let mut add = |args: &[&str], most_bytes: &str| {
+        pack.rewind()?;
+        let mut git = repository.git_as_owner(args);
+        bounded::run(git.env("GIT_ALLOC_LIMIT", most_bytes).stdin(pack.try_clone()?), Duration::from_secs(600))
+    };
+    // A few bytes in a pack can stand for a huge object, so a large one stays packed.
+    if is_small && !is_partial && add(&["unpack-objects", "-q", STRICT], "2m").is_ok() {
+        return Ok(());
+    }
+    add(&["index-pack", "--stdin", if is_partial { "--fsck-objects" } else { STRICT }], "2g")
+}
+
+/// The commit that each remote says its default branch is at. The agent can't push there, so the user's team has chosen it.
+pub fn default_branches(remotes: &[String]) -> Vec<BString> {
+    let ask = |url: &String| {
+        let mut git = git::command(Path::new("/"));
+        git.env("GIT_ALLOW_PROTOCOL", "https:http:ssh:git").args(["ls-remote", "--", url, "HEAD"]);
+        // The terminal is the agent's, so nothing may ask for a password.
+        git.envs([
+            ("GIT_TERMINAL_PROMPT", "0"),
+            ("GCM_INTERACTIVE", "never"),
+            ("GIT_ASKPASS", "true"),
+            ("GIT_SSH_COMMAND", "ssh -o BatchMode=yes"),
+        ]);
+        let listing = bounded::ask(&mut git, Vec::new(), Duration::from_secs(10), 1 << 20).ok()??;
+        listing.lines().find_map(|line| line.strip_suffix(b"\tHEAD").filter(|id| is_id(id)).map(BString::from))
+    };
+    remotes.iter().take(4).filter_map(ask).collect()
+}
