@@ -123,8 +123,16 @@ impl Copy {
             self.side = Side::open(&path, Remembered::default())?;
         }
         // The agent may have taken the rights to the top away. Until it gives them back, nothing is known.
-        let found = self.side.look(&self.exceptions).unwrap_or_default();
-        let changed = self.side.look_at_git(&NothingWithheld);
+        let (mut found, mut changed) = (Vec::new(), Vec::new());
+        // No commit may cross before the files that were written for it, and git is read after those.
+        for _ in 0..4 {
+            found.extend(self.side.look(&self.exceptions).unwrap_or_default());
+            let in_git = self.side.look_at_git(&NothingWithheld);
+            if in_git.is_empty() {
+                break;
+            }
+            changed.extend(in_git);
+        }
         let known = &self.side.known;
         if is_first {
             known.repositories.checkouts().for_each(|checkout| remove_locks(&checkout.within(&self.side.root.path)));

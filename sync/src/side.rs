@@ -99,7 +99,7 @@ impl Side {
 
     /// Whether a later look may find more, even if no event comes.
     pub fn must_look_again(&self) -> bool {
-        self.watch.is_none() || !self.busy.is_empty()
+        self.watch.is_none() || !self.busy.is_empty() || self.suspects.git
     }
 
     /// The files that were being written at the last look.

@@ -6,7 +6,7 @@ pub const WHOLE_STATE: &str = r#"find . -name .git -prune -o -print | sort | whi
         elif [ -f "$path" ]; then echo "$path $([ -x "$path" ] && echo x) $(cksum <"$path")"
         else echo "$path/"; fi
     done
-    git for-each-ref; git ls-files --stage; git stash list; git status | grep -v '^  (use'; git rev-parse HEAD"#;
+    git for-each-ref; git ls-files --stage; git stash list; git status | grep -Ev '^(  .use|HEAD detached|Not currently)'; git rev-parse HEAD"#;
 
 /// A line of shell, which may fail.
 pub fn random_step(random: &mut fastrand::Rng) -> String {

@@ -48,8 +48,13 @@ impl Share {
         for _ in 0..4 {
             let listing = self.list()?;
             let found = self.side.read(listing);
-            self.take_in(found, false)?;
-            if self.side.suspects.paths.is_empty() {
+            // No commit may cross before the files that were written for it, and git is read after those.
+            if self.take_in(found, false)? {
+                self.side.catch_up();
+                self.side.hear();
+            }
+            let suspects = &self.side.suspects;
+            if suspects.paths.is_empty() && !suspects.everything && !suspects.git {
                 break;
             }
         }
@@ -62,8 +67,9 @@ impl Share {
         self.side.list(&self.rules).with_context(|| format!("can't read {top:?}"))
     }
 
-    /// A stash can be judged only once the links are known, and a private directory only once the index is.
-    fn take_in(&mut self, found: Found, is_first: bool) -> Result<()> {
+    /// A stash can be judged only once the links are known, and a private directory only once the index is. Returns
+    /// whether git has changed.
+    fn take_in(&mut self, found: Found, is_first: bool) -> Result<bool> {
         let (mut links, mut has_new_private) = (Vec::new(), false);
         for (path, old, new) in found {
             let old_shown = self.masks.node(&path).cloned().or(old.clone());
@@ -97,7 +103,7 @@ impl Share {
         }
         let again = self.masks.paths().filter(|_| has_index_changed).chain(self.masks.unread());
         Vec::from_iter(again.cloned()).iter().for_each(|path| self.mask_again(path));
-        Ok(())
+        Ok(has_git_changed)
     }
 
     fn is_link_to_secrets(&self, path: &RelPath) -> bool {
