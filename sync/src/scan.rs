@@ -73,6 +73,9 @@ pub(crate) struct Scan<'a> {
     pub listing: Mutex<Listing>,
 }
 
+/// NFS and FUSE keep a deleted file under such a name for as long as it is open. Its own name may have had it masked.
+const DELETED: [&[u8]; 3] = [b".nfs0", b".fuse_hidden", b".ntfs-3g-"];
+
 type Names = BTreeSet<BString>;
 
 impl Scan<'_> {
@@ -209,7 +212,7 @@ impl Scan<'_> {
             Some(if name == b".git" { Why::Git } else { Why::Private })
         } else if name.starts_with(DRAFT_PREFIX.as_bytes()) {
             Some(Why::Draft)
-        } else if database::is_shared_memory(name, is_beside) {
+        } else if database::is_shared_memory(name, is_beside) || DELETED.iter().any(|start| name.starts_with(start)) {
             Some(Why::Special)
         } else {
             is_private().then_some(Why::Private)

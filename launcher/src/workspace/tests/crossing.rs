@@ -85,7 +85,7 @@ fn key_is_masked_whenever_and_wherever_the_user_writes_it() {
     let rig = repository("");
     let mut session = rig.start("home");
     rig.user(&format!(
-        "mkdir .claude settings; echo KEY={TOKEN} | tee .env settings/local .a.env.swp a.env.bak; ln -s settings/local .env.local
+        "mkdir .claude settings; echo KEY={TOKEN} | tee .env settings/local .a.env.swp a.env.bak .nfs0001; ln -s settings/local .env.local
          echo '{{\"env\": {{\"key\": \"{TOKEN}\"}}}}' | tee .mcp.json .claude/settings.local.json
          git remote add origin https://me:{TOKEN}@example.com/a; git config http.extraheader {TOKEN}; git stash -uq; git stash apply -q"
     ));

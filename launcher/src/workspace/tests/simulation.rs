@@ -27,6 +27,7 @@ const LIES: [&str; 6] = [".mcp.json", ".MCP.JSON", "../escape", ".git/HEAD", "hi
 /// Each file's text, by its path.
 fn files(top: &Path) -> BTreeMap<String, String> {
     let all = walkdir::WalkDir::new(top).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+    let all = all.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".ntfs-3g-"));
     let name = |path: &Path| path.strip_prefix(top).unwrap().display().to_string();
     all.map(|entry| (name(entry.path()), fs::read(entry.path()).unwrap().to_str_lossy().into_owned())).collect()
 }
