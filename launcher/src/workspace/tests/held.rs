@@ -285,8 +285,12 @@ fn agent_cannot_prepare_a_file_so_that_a_key_in_it_crosses() {
     }
     let rig = Rig::new("echo URL=postgres://shop:Zq8wLk2vPn4x@db.example.net/shop >.env; ln -s later .env.local");
     let mut session = rig.start("home");
-    session.agent("sed -i.old s/db.example.net/localhost/ .env; rm .env.old");
-    assert!(rig.answer(Answer::Yes).is_err());
+    for edit in
+        ["cp .env ../masked; sed s/db.example.net/localhost/ ../masked >.env", "seq 200000 | cat ../masked - >.env"]
+    {
+        session.agent(edit);
+        assert!(rig.answer(Answer::Yes).is_err(), "{edit}");
+    }
     rig.user(&format!("echo KEY={TOKEN} >.env.local"));
     assert_eq!(session.agent("grep -rl 'Zq8w\\|ghp_' . || true"), "");
 }
