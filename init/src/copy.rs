@@ -30,7 +30,7 @@ use std::{
 use yolo_protocol::LINK;
 use yolo_sync::{
     hear_until_quiet,
-    link::Link,
+    link::{Link, is_closed},
     messages::Report,
     server::{Served, Server},
 };
@@ -119,10 +119,6 @@ pub fn run() -> Result<u8> {
             Err(error) => return Err(error),
         }
     }
-}
-
-fn is_closed(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset)
 }
 
 /// The last look must find the files at rest. This signal reaches every process of the agent's user but this one.

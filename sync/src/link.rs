@@ -89,6 +89,11 @@ impl Link {
     }
 }
 
+/// Whether this error means that the other end is gone.
+pub fn is_closed(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe | ErrorKind::ConnectionReset)
+}
+
 pub fn is_garbled() -> io::Error {
     io::Error::new(ErrorKind::InvalidData, "the sandbox has sent what yolo does not take")
 }

@@ -7,7 +7,7 @@ use crate::{
     path::{RelPath, folded},
     root::{Root, kind, stat_in},
     watch::{Suspects, Watch},
-    write::DRAFT_PREFIX,
+    write::is_draft,
 };
 use bstr::{BStr, BString};
 use rustix::fs::{Dir, FileType, fstat, readlinkat};
@@ -210,7 +210,7 @@ impl Scan<'_> {
             Some(Why::Unreadable)
         } else if name.starts_with(b".") && folded(name) == ".git" {
             Some(if name == b".git" { Why::Git } else { Why::Private })
-        } else if name.starts_with(DRAFT_PREFIX.as_bytes()) {
+        } else if is_draft(name) {
             Some(Why::Draft)
         } else if database::is_shared_memory(name, is_beside) || DELETED.iter().any(|start| name.starts_with(start)) {
             Some(Why::Special)

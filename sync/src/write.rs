@@ -199,6 +199,11 @@ fn rename_to_new(directory: &OwnedFd, from: &[u8], to: &[u8]) -> io::Result<()> 
     }
 }
 
+/// Whether this is the name of one of yolo's temp files.
+pub fn is_draft(name: &[u8]) -> bool {
+    name.starts_with(DRAFT_PREFIX.as_bytes())
+}
+
 fn new_name() -> String {
     format!("{DRAFT_PREFIX}{:016x}", fastrand::u64(..))
 }

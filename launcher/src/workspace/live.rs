@@ -22,7 +22,6 @@ use nix::{
     poll::{PollFd, PollFlags, PollTimeout, poll},
 };
 use std::{
-    io,
     os::fd::{AsFd, OwnedFd},
     path::PathBuf,
     thread,
@@ -30,7 +29,7 @@ use std::{
 };
 use yolo_sync::{
     hear_until_quiet,
-    link::{Link, is_garbled},
+    link::{Link, is_closed, is_garbled},
     messages::Request,
 };
 
@@ -311,16 +310,12 @@ impl Live {
         }
         match outcome {
             Ok(()) => Ok([session.notes, left].concat()),
-            Err(error) if error.downcast_ref().is_some_and(has_closed) => {
+            Err(error) if error.downcast_ref().is_some_and(is_closed) => {
                 Ok(vec!["the sandbox was cut short. If any of the agent's work had not reached you yet, the next session offers it".to_owned()])
             }
             Err(error) => Err(error.context("the agent was ended. The next session offers any of its work that had not reached you")),
         }
     }
-}
-
-fn has_closed(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset)
 }
 
 /// What has not crossed, and does not wait for an answer either.

@@ -48,6 +48,11 @@ pub fn is_id(text: &[u8]) -> bool {
     [40, 64].contains(&text.len()) && text.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
+/// The name that a ref's value points to, if it is a symbolic one.
+pub fn symbolic_target(value: &[u8]) -> Option<&str> {
+    value.strip_prefix(b"ref: ")?.to_str().ok()
+}
+
 fn is_ref_name(name: &str) -> bool {
     let is_part = |part: &str| !part.is_empty() && !part.starts_with('.') && !part.ends_with(".lock");
     NAMESPACES.iter().any(|start| name.starts_with(start))
@@ -84,10 +89,11 @@ impl Key {
                 let namespace = if name == "HEAD" { "refs/heads/" } else { "refs/remotes/" };
                 let is_target =
                     |target: &str| is_ref_name(target) && target.starts_with(namespace) && name.ends_with("HEAD");
-                let target = |value: &[u8]| value.strip_prefix(b"ref: ")?.to_str().ok().map(is_target);
                 let may_be_symbolic = name == "HEAD" || name.starts_with(namespace);
                 (HEADS.contains(&&**name) || is_ref_name(name))
-                    && value.is_none_or(|value| is_id(value) || (may_be_symbolic && target(value) == Some(true)))
+                    && value.is_none_or(|value| {
+                        is_id(value) || (may_be_symbolic && symbolic_target(value).is_some_and(is_target))
+                    })
             }
             Self::Stashes => value.is_none_or(|value| !value.contains(&0) && stashes(value).all(|(id, _)| is_id(id))),
             Self::Operation => value.is_none_or(|value| Operation::parse(value).is_some()),

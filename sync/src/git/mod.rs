@@ -9,7 +9,7 @@ mod repositories;
 mod repository;
 
 pub use apply::{Failures, config_text};
-pub use facts::{FactChange, Facts, IndexEntry, Key, Kind, Operation, OwnFile, is_id, stashes};
+pub use facts::{FactChange, Facts, IndexEntry, Key, Kind, Operation, OwnFile, is_id, stashes, symbolic_target};
 pub use objects::large_file_name;
 pub use read::is_inert_setting;
 pub use repositories::{GitRules, Repositories};

@@ -9,11 +9,11 @@ use super::{
 };
 use crate::workspace::share::Share;
 use anyhow::{Context, Result};
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 use std::collections::{BTreeMap, BTreeSet};
 use yolo_sync::{
     RelPath, folded,
-    git::{FactChange, Facts, IndexEntry, Key, Kind, Operation, OwnFile, Repository, is_id},
+    git::{FactChange, Facts, IndexEntry, Key, Kind, Operation, OwnFile, Repository, is_id, symbolic_target},
 };
 
 const MOST_NEW_REPOSITORIES: usize = 1000;
@@ -68,8 +68,7 @@ impl Judge {
 
         // A new branch takes HEAD with it while it waits, and HEAD an unfinished rebase.
         let head = Key::Ref("HEAD".to_owned());
-        let branch_of =
-            |value: Option<&BString>| Some(Key::Ref(value?.strip_prefix(b"ref: ")?.to_str().ok()?.to_owned()));
+        let branch_of = |value: Option<&BString>| Some(Key::Ref(symbolic_target(value?)?.to_owned()));
         let change_of = |key: &Key| changes.iter().find(|change| change.key == *key);
         if let Some(branch) = branch_of(change_of(&head).and_then(|change| change.after.as_ref())) {
             let (main, pairs) = (share.main_checkout(checkout), &share.pairs);
@@ -184,7 +183,7 @@ struct Refs<'a> {
 
 impl Refs<'_> {
     fn verdict(&self, name: &str, change: &FactChange, of_its_commits: Verdict) -> Result<Verdict> {
-        let target = change.after.as_ref().and_then(|value| value.strip_prefix(b"ref: ")?.to_str().ok());
+        let target = change.after.as_ref().and_then(|value| symbolic_target(value));
         let (branch, is_branch) = (target.unwrap_or(name), name == "HEAD" || name.starts_with("refs/heads/"));
         // The worktrees in the share cross too, with their files.
         let is_in_share = |place| {

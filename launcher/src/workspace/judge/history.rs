@@ -10,7 +10,7 @@ use std::{
 };
 use yolo_sync::{
     Node, RelPath,
-    git::{IndexEntry, Key, Repository},
+    git::{IndexEntry, Key, Repository, symbolic_target},
 };
 
 /// How far back, beyond the tip of each ref.
@@ -98,7 +98,7 @@ pub fn known_commits(share: &Share, checkout: &RelPath) -> BTreeSet<BString> {
     let refs = facts.into_iter().flatten().flat_map(|facts| facts.range(Key::Ref(String::new())..=Key::Stashes));
     let commits = |(key, value): (&Key, &BString)| match key {
         Key::Ref(name) if name.starts_with("refs/remotes/") => {
-            let default = value.strip_prefix(b"ref: ").map(|branch| Key::Ref(branch.to_str_lossy().into()));
+            let default = symbolic_target(value).map(|branch| Key::Ref(branch.to_owned()));
             default.and_then(|branch| Some(branch.objects(share.host_fact(&main, &branch)?))).unwrap_or_default()
         }
         _ => key.objects(value),

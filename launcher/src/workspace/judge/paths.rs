@@ -5,7 +5,7 @@ use super::named::{HOOKS, Named};
 use crate::workspace::share::Share;
 use bstr::ByteSlice;
 use std::{cell::RefCell, collections::HashMap};
-use yolo_sync::{Node, RelPath, Rules, Why, write::DRAFT_PREFIX};
+use yolo_sync::{Node, RelPath, Rules, Why, write::is_draft};
 use yolo_tools::directories;
 
 const GIT_DIRECTORY: &str =
@@ -152,9 +152,7 @@ impl<'a> Paths<'a> {
         match [path, folded].into_iter().find_map(|path| rules.leave_out(path, shape != Shape::File)) {
             Some(Why::Private) => Treatment::Private,
             Some(_) => Treatment::Hidden,
-            None if folded.name() == b".git" || folded.name().starts_with(DRAFT_PREFIX.as_bytes()) => {
-                Treatment::Private
-            }
+            None if folded.name() == b".git" || is_draft(folded.name()) => Treatment::Private,
             None if shape != Shape::File && is_in_table() && !rules.is_shared(path) => Treatment::Private,
             None => self.unshared.get(folded).copied().unwrap_or(Treatment::Shared),
         }

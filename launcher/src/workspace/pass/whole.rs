@@ -6,7 +6,6 @@ use super::{
 };
 use anyhow::Result;
 use std::time::Instant;
-use yolo_sync::git::Key;
 
 /// Each pass but the last has changed something. An agent that keeps writing gets the rest in later ones.
 const MOST_PASSES: usize = 8;
@@ -52,7 +51,7 @@ impl Syncer {
             lane.failures.retain(|_, it| it.time >= start || (moment == Moment::Live && it.next_try > start));
             lane.failures.retain(|(path, key), _| match key {
                 None => share.differences.contains_key(path),
-                Some::<Key>(key) => share.pairs.get(path).is_some_and(|pair| pair.differences.contains_key(key)),
+                Some(key) => share.pairs.get(path).is_some_and(|pair| pair.differences.contains_key(key)),
             });
             session.has_progressed |=
                 !share.has_sent_exceptions || !share.side.suspects.paths.is_empty() && lane.failures.is_empty();

@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use yolo_sync::{
     Node, Root, database,
     git::{FactChange, Key},
-    write::{Change, DRAFT_PREFIX},
+    write::{Change, is_draft},
 };
 
 /// More steps than this are counted, and not listed.
@@ -121,7 +121,7 @@ impl Undo {
                 let name = child.file_name().unwrap_or_default().as_encoded_bytes();
                 let step = self.files.get(&directory.with(directory.path.join(name)));
                 step.is_some_and(|[_, wanted]| wanted.is_none())
-                    || name.starts_with(DRAFT_PREFIX.as_bytes())
+                    || is_draft(name)
                     || (name == b".git" && has_repository_removed)
             };
             if !files::children(&directory.absolute(&project.workspace)).into_iter().all(is_going) {
@@ -180,14 +180,13 @@ impl Undo {
             .flat_map(|it| [it.clone(), it.with(it.path.parent())])
             .map(|it| it.absolute(&project.workspace))
             .collect();
-        let is_draft = |path: &std::path::PathBuf| {
-            path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes()))
-        };
+        let is_leftover =
+            |path: &std::path::PathBuf| path.file_name().is_some_and(|name| is_draft(name.as_encoded_bytes()));
         let real =
             directories.iter().filter(|directory| directory.canonicalize().is_ok_and(|real| real == **directory));
         drafts::rescue(
             project,
-            &Vec::from_iter(real.flat_map(|directory| files::children(directory)).filter(is_draft)),
+            &Vec::from_iter(real.flat_map(|directory| files::children(directory)).filter(is_leftover)),
         )?;
 
         let _lock = project.lock_checkout()?;
