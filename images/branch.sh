@@ -106,13 +106,11 @@ can_be_rebuilt() {
     local path=${1%/}
     # What `yolo create` brought is on the host too.
     [ ! -f .git/yolo-brought ] || ! grep -qxF "$(digest "$path")" .git/yolo-brought || return 0
+    # The launcher fills these in, from tools/src/directories.rs.
+    local private='@PRIVATE@' also_rebuilt='@ALSO_REBUILT@'
+    [[ /$path != */@($private) && ${path##*/} != @($also_rebuilt) ]] || return 0
     case ${path##*/} in
-    node_modules | bower_components | .pnpm-store | .pnp.* | install-state.gz | unplugged | .next | .nuxt | .output | .turbo) ;;
-    .svelte-kit | .astro | .angular | .parcel-cache | .vite | .eslintcache | *.tsbuildinfo | .nyc_output | coverage) ;;
-    __pycache__ | *.py[co] | *.egg-info | .eggs | .tox | .nox | .hypothesis | .coverage | htmlcov | .*_cache | .cache) ;;
-    target | build | _build | dist | obj | cmake-build-* | CMakeFiles | .gradle | .bundle | vendor | .terraform) ;;
     *.[aod] | *.so | *.class | .DS_Store) [ ! -d "$path" ] ;;
-    _) [[ $path == */.husky/_ ]] ;;
     *) [ -e "$path/CACHEDIR.TAG" ] || [ -e "$path/pyvenv.cfg" ] || [ -e "${path%/*}/CACHEDIR.TAG" ] || [ -e "${path%/*}/pyvenv.cfg" ] ;;
     esac
 }

@@ -4,7 +4,7 @@ use crate::{
     activity,
     agent::Agent,
     control::Control,
-    copy, environment, guards, login,
+    copy, environment, exit, guards, login,
     memory::{self, MemoryWatch},
     paths::{LOG_DIRECTORY, RUN_DIRECTORY},
     pids::PidsLimit,
@@ -40,6 +40,7 @@ pub fn run(command: &[OsString]) -> Result<u8> {
 
     // Read and check everything before changing anything.
     let settings = read_settings()?;
+    tether::redirect_output()?;
     let firewall = !variables::no_firewall()?;
     let has_own_kernel = settings.missing_nftables_hint.is_some();
     check_namespaces(firewall && !has_own_kernel)?;
@@ -107,7 +108,6 @@ pub fn run(command: &[OsString]) -> Result<u8> {
     let outcome =
         drop_to_supervisor().and_then(|()| supervisor.watch_session(pid, copy, &mut control, tether.as_ref()));
     Supervisor::end_all();
-    tether::report_if_all_have_ended();
     if agent.pids.was_hit() {
         let permit = format!("YOLO_PIDS_LIMIT={} yolo", pids_limit * 4);
         let refusal = Refusal::with(format!("the limit of {pids_limit} processes and threads was hit"), permit);
@@ -117,7 +117,9 @@ pub fn run(command: &[OsString]) -> Result<u8> {
         log.record("init", "more memory".to_owned(), None, Outcome::Refused(refusal));
     }
     agent.pids.release();
-    outcome
+    let status = exit::status(outcome);
+    tether::report_if_all_have_ended(status);
+    Ok(status)
 }
 
 pub fn enter(command: &[OsString]) -> Result<u8> {

@@ -26,6 +26,7 @@ use std::{
         },
     },
     thread,
+    time::{Duration, Instant},
 };
 use yolo_protocol::LINK;
 use yolo_sync::{
@@ -77,7 +78,7 @@ pub fn run() -> Result<u8> {
 
     // Those who have come since the last look, and those whom that look serves.
     let (mut waiting, mut served) = (Vec::new(), Vec::<UnixStream>::new());
-    let mut has_reported = true;
+    let (mut agent_started, mut has_reported) = (None::<Instant>, true);
     loop {
         if !server.link.has_input() {
             server.link.flush()?;
@@ -88,7 +89,12 @@ pub fn run() -> Result<u8> {
             let first = watched.iter().position(|fd| fd.any() != Some(false));
             if first != Some(0) {
                 let report = match first {
-                    Some(1) => exit.read_signal().map(|_| end_the_agents_processes())?,
+                    Some(1) => {
+                        // A write through a hard link has no event. A short session leaves that to a later one.
+                        let is_long = agent_started.is_some_and(|time| time.elapsed() > Duration::from_secs(2));
+                        server.copies.iter_mut().for_each(|copy| copy.side.suspects.everything |= is_long);
+                        exit.read_signal().map(|_| end_the_agents_processes())?
+                    }
                     Some(2) => listener.accept().map(|(waiter, _)| waiting.push(waiter)).map(|()| Report::Awaited)?,
                     _ => {
                         hear_until_quiet(&mut Vec::from_iter(server.copies.iter_mut().map(|copy| &mut copy.side)));
@@ -105,7 +111,10 @@ pub fn run() -> Result<u8> {
                 served.append(&mut waiting);
                 has_reported = false;
             }
-            Ok(Some(Served::Agreed)) => served.drain(..).for_each(|mut waiter| drop(waiter.write_all(b"."))),
+            Ok(Some(Served::Agreed)) => {
+                agent_started.get_or_insert_with(Instant::now);
+                served.drain(..).for_each(|mut waiter| drop(waiter.write_all(b".")));
+            }
             // The agent can do without it.
             Ok(Some(Served::Told(line))) => {
                 drop(

@@ -8,7 +8,7 @@ use nix::{
     fcntl::{FcntlArg, OFlag, fcntl},
     libc::O_NONBLOCK,
     sys::{signal::kill, stat::Mode},
-    unistd::{Pid, mkfifo},
+    unistd::{Pid, dup2_stderr, dup2_stdout, mkfifo},
 };
 use std::{
     fs::{self, File},
@@ -21,12 +21,24 @@ use std::{
     sync::mpsc,
     thread,
 };
-use yolo_protocol::{ALL_ENDED, LINK, PIPES, Start, TETHER, relay::pump};
+use yolo_protocol::{ALL_ENDED, LINK, OUTPUTS, PIPES, Start, TETHER, relay::pump};
 
 const START_TIMEOUT_MILLISECONDS: u16 = 60_000;
 
 pub fn path(pipe: &str) -> PathBuf {
     Path::new(PIPES).join(pipe)
+}
+
+/// From here on, all output goes to the launcher's pipes, if it has made any.
+pub fn redirect_output() -> Result<()> {
+    for (name, redirect) in OUTPUTS.into_iter().zip([dup2_stdout::<File>, dup2_stderr::<File>]) {
+        // With no launcher to read it, a blocking open would never return.
+        if let Ok(pipe) = File::options().write(true).custom_flags(O_NONBLOCK).open(path(name)) {
+            fcntl(&pipe, FcntlArg::F_SETFL(OFlag::empty()))?;
+            redirect(pipe)?;
+        }
+    }
+    Ok(())
 }
 
 /// Waits for the launcher. Returns the pipe, which from then on is readable only once it has closed.
@@ -46,13 +58,13 @@ pub fn wait_for_start(control: &mut Control) -> Result<(File, Start)> {
     Ok((pipe, serde_json::from_str(&line).ok().context("the launcher did not let the agent start")?))
 }
 
-/// Spares the host the question whether the engine is taking the sandbox down.
-pub fn report_if_all_have_ended() {
+/// Spares the host the wait while the engine takes the sandbox down.
+pub fn report_if_all_have_ended(status: u8) {
     // What `enter` has started is no child of PID 1's, and may still be dying.
     if kill(Pid::from_raw(-1), None) == Err(Errno::ESRCH) {
         // If this fails, the host waits for the engine.
         let pipe = File::options().write(true).custom_flags(O_NONBLOCK).open(path(ALL_ENDED));
-        let _ = pipe.and_then(|mut pipe| pipe.write_all(b"."));
+        let _ = pipe.and_then(|mut pipe| pipe.write_all(&[status]));
     }
 }
 

@@ -42,7 +42,9 @@ pub const PIPES: &str = "/yolo/private/pipes";
 pub const TETHER: &str = "tether";
 /// A socket, on which the launcher or its relay listens.
 pub const LINK: &str = "link";
-/// It gets a byte once no process but PID 1 is left.
+/// If these are there, they take the place of standard output and standard error.
+pub const OUTPUTS: [&str; 2] = ["output", "errors"];
+/// It gets the exit status, as one byte, once no process but PID 1 is left and that has nothing more to write.
 pub const ALL_ENDED: &str = "all-ended";
 
 /// The one line that the launcher sends through `TETHER`, which lets the agent start.

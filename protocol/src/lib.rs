@@ -19,7 +19,7 @@ pub mod tunnel;
 pub mod variables;
 pub mod watchers;
 
-pub use boot::{ALL_ENDED, BootSettings, LINK, PIPES, Start, TETHER};
+pub use boot::{ALL_ENDED, BootSettings, LINK, OUTPUTS, PIPES, Start, TETHER};
 pub use control::Request;
 pub use event::{Event, Outcome};
 pub use exit::{FAILURE, shell_status};

@@ -75,6 +75,11 @@ impl Index {
         path.is_top() || self.get(path).is_some_and(Node::is_directory)
     }
 
+    /// Those that have had anything in them.
+    pub fn directories(&self) -> impl Iterator<Item = &RelPath> {
+        self.0.keys()
+    }
+
     /// The names in `directory`.
     pub fn names(&self, directory: &RelPath) -> impl Iterator<Item = &[u8]> + use<'_> {
         self.0.get(directory).into_iter().flatten().map(|(name, _)| &name[..])

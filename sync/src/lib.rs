@@ -24,7 +24,7 @@ pub mod write;
 pub use index::Index;
 pub use node::{Hash, Node, Why};
 pub use path::{RelPath, folded};
-pub use read::copy_checked;
+pub use read::{copy_checked, hash_start};
 pub use root::Root;
 pub use scan::{Exceptions, Listing, Rules};
 pub use side::{Found, Remembered, Side, hear_until_quiet};

@@ -27,11 +27,11 @@ pub enum Request {
         share: Share,
         changes: Vec<Change>,
     },
-    /// One group, followed by each content that it needs. Unless it `is_shared`, it fills a private directory.
+    /// One group, followed by each content that it needs.
     Write {
         share: Share,
         changes: Vec<Change>,
-        is_shared: bool,
+        purpose: Purpose,
     },
     /// It is answered by `Unwritten` for each `Write` that has failed since the last one, and then `Done`.
     Confirm,
@@ -51,6 +51,14 @@ pub enum Request {
         generation: u64,
     },
     Close,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Purpose {
+    /// These two come before the agent starts, so no one can read half of a new file.
+    FillShared,
+    FillPrivate,
+    Update,
 }
 
 /// Each takes one content and gives one.

@@ -7,7 +7,7 @@ use crate::{
     path::{RelPath, folded},
     root::{Root, kind, stat_in},
     watch::{Suspects, Watch},
-    write::is_draft,
+    write::{UNFINISHED, is_draft},
 };
 use bstr::{BStr, BString};
 use rustix::fs::{Dir, FileType, fstat, readlinkat};
@@ -180,6 +180,7 @@ impl Scan<'_> {
             (_, FileType::Symlink) => {
                 Node::Link { target: readlinkat(directory, path.name(), [])?.into_bytes().into() }
             }
+            (_, FileType::RegularFile) if stat.st_mode & 0o777 == UNFINISHED.bits() => Node::LeftOut(Why::Draft),
             (_, FileType::RegularFile) if stamp.size > stat.st_blocks as u64 * 512 + MOST_BYTES_OF_HOLES => {
                 Node::LeftOut(Why::TooLarge)
             }

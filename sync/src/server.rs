@@ -4,12 +4,12 @@
 use crate::{
     git::{FactChange, GitRules, Key, Repository},
     link::Link,
-    messages::{GitTask, Report, Request},
-    node::Node,
+    messages::{GitTask, Purpose, Report, Request},
+    node::{Node, Why},
     path::RelPath,
     read::copy_checked,
     scan::Exceptions,
-    side::{Remembered, Side},
+    side::{Found, Remembered, Side},
     write::{self, Change},
 };
 use anyhow::{Context, Result};
@@ -18,7 +18,9 @@ use std::{
     fs::{self, File},
     io::{self, Write},
     mem,
+    os::fd::OwnedFd,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 /// The first line of a record. The rest is postcard's encoding of its generation and of `Remembered`.
@@ -37,6 +39,8 @@ pub struct Copy {
     /// That of the record, if the host knows what that has.
     generation: Option<u64>,
     has_looked: bool,
+    /// The directory of the last write, if that has made a file in place.
+    filling: Option<(RelPath, OwnedFd)>,
 }
 
 /// A request that is more than a matter of files.
@@ -68,8 +72,8 @@ impl Server {
             Request::Read { share, changes } => {
                 changes.iter().try_for_each(|change| copies[share].send(link, change))?
             }
-            Request::Write { share, changes, is_shared } => {
-                if let Err(error) = copies[share].write(link, &changes, is_shared)? {
+            Request::Write { share, changes, purpose } => {
+                if let Err(error) = copies[share].write(link, &changes, purpose)? {
                     unwritten.extend(changes.into_iter().map(|change| (change.path, error.to_string())));
                 }
             }
@@ -95,7 +99,7 @@ impl Copy {
         let (generation, known) = saved.map_or_else(Default::default, |(generation, known)| (Some(generation), known));
         let side = Side::open(path, known).with_context(|| format!("can't open the copy of {path:?}"))?;
         let generation = generation.filter(|_| generation == wanted);
-        Ok(Self { side, record, exceptions: Exceptions::default(), generation, has_looked: false })
+        Ok(Self { side, record, exceptions: Exceptions::default(), generation, has_looked: false, filling: None })
     }
 
     fn save(&self, generation: u64) -> Result<()> {
@@ -105,7 +109,34 @@ impl Copy {
             fs::write(&draft, postcard::to_extend(&(generation, &self.side.known), FORMAT.to_vec())?)?;
             fs::rename(draft, &self.record)?;
         }
+        if !self.side.must_look_again() && self.side.suspects.is_empty() {
+            fs::write(self.mark_of_rest(), postcard::to_stdvec(&self.exceptions)?)?;
+        }
         Ok(())
+    }
+
+    /// A file with the last exceptions. It is there only if no agent has run since the record was made.
+    fn mark_of_rest(&self) -> PathBuf {
+        self.record.with_extension("at-rest")
+    }
+
+    /// Returns when the copy came to rest, if its record is still good for a look with these `exceptions`.
+    fn take_mark_of_rest(&self, exceptions: &Exceptions) -> Option<SystemTime> {
+        let mark = self.mark_of_rest();
+        let (time, bytes) = (mark.symlink_metadata().ok().filter(fs::Metadata::is_file)?.modified(), fs::read(&mark));
+        fs::remove_file(mark).ok()?;
+        time.ok().filter(|_| self.generation.is_some() && bytes.ok() == postcard::to_stdvec(exceptions).ok())
+    }
+
+    /// Removes the files that a killed copy has left half written.
+    fn remove_drafts(&mut self) -> Found {
+        let drafts = self.side.known.index.iter().filter(|(.., node)| **node == Node::LeftOut(Why::Draft));
+        for path in Vec::from_iter(drafts.map(|(directory, name, _)| directory.join(name))) {
+            // If it stays, it is left out.
+            let _ = fs::remove_file(path.within(&self.side.root.path));
+            self.side.suspects.paths.insert(path);
+        }
+        self.side.look(&self.exceptions).unwrap_or_default()
     }
 
     fn look(&mut self, link: &mut Link, exceptions: Option<Exceptions>) -> Result<()> {
@@ -114,6 +145,9 @@ impl Copy {
             self.side.suspects.everything = true;
         }
         let is_first = !mem::replace(&mut self.has_looked, true);
+        if let Some(time) = is_first.then(|| self.take_mark_of_rest(&self.exceptions)).flatten() {
+            self.side.skip_old_directories(time, true);
+        }
         let is_replaced = !self.side.root.is_in_place();
         if is_replaced {
             let path = self.side.root.path.clone();
@@ -133,6 +167,7 @@ impl Copy {
             }
             changed.extend(in_git);
         }
+        found.extend(is_first.then(|| self.remove_drafts()).into_iter().flatten());
         let known = &self.side.known;
         if is_first {
             known.repositories.checkouts().for_each(|checkout| remove_locks(&checkout.within(&self.side.root.path)));
@@ -162,7 +197,7 @@ impl Copy {
 
     fn send(&mut self, link: &mut Link, change: &Change) -> io::Result<()> {
         let root = &self.side.root;
-        let is_append = root.file(&change.path).is_ok_and(|file| change.clone().checked_against(file).is_append);
+        let is_append = root.file(&change.path).is_ok_and(|file| change.clone().checked_against(&file).is_append);
         link.send(&Report::Sending { is_append })?;
         link.send_content(|to| {
             let node = change.after.as_ref().ok_or(io::ErrorKind::InvalidInput)?;
@@ -171,16 +206,32 @@ impl Copy {
     }
 
     /// The outer error is the link's own.
-    fn write(&mut self, link: &mut Link, changes: &[Change], is_shared: bool) -> io::Result<io::Result<()>> {
+    fn write(&mut self, link: &mut Link, changes: &[Change], purpose: Purpose) -> io::Result<io::Result<()>> {
         let mut unread = changes.iter().filter(|change| change.needs_content()).count();
         let content = &mut |_: &Change, to: &mut dyn Write| {
             unread -= 1;
             link.receive_content(to, u64::MAX)?
         };
+        let last_directory = self.filling.take();
         let written = match changes {
             [Change { path, before: Some(Node::LeftOut(_)), .. }] => remove_all(&path.within(&self.side.root.path)),
-            _ if is_shared => self.side.write(changes, content),
-            _ => write::apply(&self.side.root, changes, content),
+            [change @ Change { path, before: None, after: Some(Node::File { .. }), .. }]
+                if purpose != Purpose::Update =>
+            {
+                let parent = path.parent();
+                let open = last_directory.filter(|(last, _)| *last == parent).map(|(_, directory)| Ok(directory));
+                let created = open
+                    .unwrap_or_else(|| self.side.root.directory(&parent))
+                    .and_then(|directory| write::create(&self.filling.insert((parent, directory)).1, change, content));
+                match created {
+                    Ok(stamp) if purpose == Purpose::FillShared => self.side.note_written(changes, vec![Some(stamp)]),
+                    Ok(_) => {}
+                    Err(_) => drop(self.side.suspects.paths.insert(path.clone())),
+                }
+                created.map(drop)
+            }
+            _ if purpose == Purpose::FillPrivate => write::apply(&self.side.root, changes, content),
+            _ => self.side.write(changes, content),
         };
         (0..unread).try_for_each(|_| link.receive_content(&mut io::sink(), u64::MAX).map(drop))?;
         Ok(written)
@@ -231,14 +282,16 @@ impl Copy {
                 GitTask::Reserve => reserve(&repository?, postcard::from_bytes(&input)?)?,
                 GitTask::Store(_) => drop(repository?),
                 GitTask::Apply => {
-                    let (repository, changes) = (repository?, postcard::from_bytes::<Vec<FactChange>>(&input)?);
+                    let (repository, changes) =
+                        (Repository { is_copy: true, ..repository? }, postcard::from_bytes::<Vec<FactChange>>(&input)?);
                     detach_other_worktrees(side, &repository, &changes)?;
                     side.is_unsaved = true;
-                    to.write_all(&postcard::to_stdvec(&side.known.repositories.apply(
-                        checkout,
-                        &repository,
-                        &changes,
-                    ))?)?;
+                    let failures = side.known.repositories.apply(checkout, &repository, &changes);
+                    if changes.iter().filter(|change| matches!(change.key, Key::Ref(_))).count() > 100 {
+                        // Each loose ref is a file to read at each look. If this fails, they only stay loose.
+                        let _ = repository.ask(&["pack-refs", "--all"], b"");
+                    }
+                    to.write_all(&postcard::to_stdvec(&failures)?)?;
                 }
             }
             Ok(())

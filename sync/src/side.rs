@@ -3,7 +3,7 @@
 use crate::{
     database,
     git::{FactChange, GitRules, Repositories},
-    index::{Entry, Index, Replaced, now},
+    index::{Entry, Index, Replaced, Stamp, now},
     node::{Node, Why},
     path::RelPath,
     read,
@@ -17,11 +17,15 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::{
     collections::BTreeSet,
+    fs::Metadata,
     io::{self, ErrorKind},
     mem,
-    os::fd::{AsFd, BorrowedFd},
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::fs::MetadataExt,
+    },
     path::Path,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 /// What a side keeps from one session to the next, so that it reads only what has changed.
@@ -90,6 +94,26 @@ impl Side {
     /// Makes the next look find all that has happened until now, even where events come late.
     pub fn catch_up(&mut self) {
         self.suspects.everything |= !Watch::IS_PROMPT;
+    }
+
+    /// Makes the first look skip each directory that has had the same names since `time`, and so miss the edits there.
+    /// Unless it `watches` them, later ones are missed too, until a look at everything.
+    pub fn skip_old_directories(&mut self, time: SystemTime, watches: bool) {
+        let index = &self.known.index;
+        let inner = index.iter().filter(|(.., node)| node.is_directory()).map(|(above, name, _)| above.join(name));
+        let suspects_in = |directory: RelPath| {
+            let place = directory.within(&self.root.path);
+            self.watch.iter().filter(|_| watches).try_for_each(|watch| watch.add(&place, Some(&directory))).ok()?;
+            let found = place.symlink_metadata().ok().filter(Metadata::is_dir)?;
+            let is_old = SystemTime::UNIX_EPOCH + Duration::new(found.ctime() as u64, found.ctime_nsec() as u32) < time;
+            // Any suspect in a directory gets its new names found, so one without files needs a made-up one.
+            let names = index.names(&directory).chain([write::DRAFT_PREFIX.as_bytes()]).take_while(|_| !is_old);
+            Some(Vec::from_iter(names.map(|name| directory.join(name)).filter(|path| !index.has_directory(path))))
+        };
+        let all = Vec::from_iter(inner.chain([RelPath::default()])).into_par_iter().map(suspects_in);
+        if let Some(paths) = all.collect::<Option<Vec<_>>>() {
+            self.suspects = Suspects { everything: false, paths: paths.into_iter().flatten().collect(), git: true };
+        }
     }
 
     /// Returns the watch. The kernel takes a while to drop one, which can be done on another thread.
@@ -191,6 +215,11 @@ impl Side {
         let stamps = write::together(&self.root, changes, content).inspect_err(|_| {
             self.suspects.paths.extend(changes.iter().map(|change| change.path.clone()));
         })?;
+        self.note_written(changes, stamps);
+        Ok(())
+    }
+
+    pub(crate) fn note_written(&mut self, changes: &[Change], stamps: Vec<Option<Stamp>>) {
         let mut found = Found::new();
         for (Change { path, after, .. }, stamp) in changes.iter().zip(stamps) {
             let stamp = stamp.and_then(|stamp| stamp.if_settled_at(now()));
@@ -198,6 +227,5 @@ impl Side {
         }
         self.note_checkouts(&found);
         self.is_unsaved = true;
-        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use crate::{
     index::{SECOND, Stamp},
     node::{Hash, Node},
     path::RelPath,
-    read::has_changed,
+    read::{has_changed, hash_start, remember_start},
     root::{Root, file_in, open_in},
     sys,
 };
@@ -15,13 +15,16 @@ use rustix::{
     io::Errno,
 };
 use serde::{Deserialize, Serialize};
+use sha2::Sha256;
 use std::{
     fs::File,
-    io::{self, ErrorKind, Read, Write},
+    io::{self, ErrorKind, Write},
     os::fd::{AsFd, OwnedFd},
 };
 
 pub const DRAFT_PREFIX: &str = ".yolo-draft-";
+/// The mode of a file that `create` has not finished. No other file has it, since its owner could run it but not read it.
+pub(crate) const UNFINISHED: Mode = Mode::WUSR.union(Mode::XUSR);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Change {
@@ -48,8 +51,8 @@ impl Change {
     }
 
     /// The same, but as an append only if `file` starts with the content that it had before.
-    pub fn checked_against(self, file: impl Read) -> Self {
-        let start = || Hash::of_stream(file.take(self.kept_bytes())).ok().map(|(hash, _)| hash);
+    pub fn checked_against(self, file: &File) -> Self {
+        let start = || hash_start(file, self.kept_bytes()).ok().map(Hash::from);
         Self { is_append: self.is_append && start() == self.before.as_ref().and_then(Node::content), ..self }
     }
 
@@ -99,7 +102,11 @@ pub(crate) fn together(root: &Root, changes: &[Change], content: Content<'_>) ->
     let drafts =
         changes.iter().map(|change| Draft::write(&directory, change, content)).collect::<io::Result<Vec<_>>>()?;
     for change in changes {
-        check(&directory, change.path.name(), change.before.as_ref())?;
+        if change.is_append {
+            check_before_append(&directory, change)?;
+        } else {
+            check(&directory, change.path.name(), change.before.as_ref())?;
+        }
         let main_file = database::members(&change.path).next().filter(|_| database::is_sidecar(&change.path));
         if main_file.is_some_and(|main| file_in(&directory, main.name()).is_ok_and(|file| sys::is_being_written(&file)))
         {
@@ -107,6 +114,17 @@ pub(crate) fn together(root: &Root, changes: &[Change], content: Content<'_>) ->
         }
     }
     changes.iter().zip(drafts).map(|(change, draft)| commit(&directory, change, draft)).collect()
+}
+
+/// Makes a new file in its place, which takes a third less time than with a draft. It is for a copy with no agent yet.
+pub(crate) fn create(directory: &OwnedFd, change: &Change, content: Content<'_>) -> io::Result<Stamp> {
+    let Some(Node::File { mode, modified, .. }) = change.after else { return Err(ErrorKind::InvalidInput.into()) };
+    let (name, flags) = (change.path.name(), OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC);
+    let mut file = File::from(fs::openat(directory, name, flags, UNFINISHED)?);
+    let written = content(change, &mut file).and_then(|()| set_mode_and_time(&file, mode, modified));
+    // If this fails, the next start removes it.
+    written.inspect_err(|_| _ = fs::unlinkat(directory, name, AtFlags::empty()))?;
+    Ok(Stamp::of(&fs::fstat(&file)?))
 }
 
 fn is_in_use() -> io::Error {
@@ -138,16 +156,12 @@ fn commit(directory: &OwnedFd, change: &Change, draft: Option<Draft<'_>>) -> io:
     }
     let replaced = before.filter(|_| !was_directory);
     match (&change.after, draft) {
-        (Some(Node::File { mode, modified, .. }), draft) if change.is_append || draft.is_none() => {
-            let flags = if draft.is_some() { OFlags::WRONLY | OFlags::APPEND } else { OFlags::RDONLY };
-            let mut file = File::from(open_in(directory, name, flags)?);
-            if let Some(draft) = draft {
-                io::copy(&mut file_in(directory, draft.name.as_bytes())?, &mut file)?;
-            }
-            set_mode_and_time(&file, *mode, *modified)?;
+        (Some(Node::File { mode, modified, .. }), None) => {
+            set_mode_and_time(&file_in(directory, name)?, *mode, *modified)?;
             // Another program may have written to it too, so it is read again.
             Ok(None)
         }
+        (_, Some(draft)) if change.is_append => append(directory, change, &draft),
         (_, Some(mut draft)) => {
             match replaced {
                 Some(expected) => draft.swap_with(name, expected, change.after.as_ref())?,
@@ -165,6 +179,31 @@ fn commit(directory: &OwnedFd, change: &Change, draft: Option<Draft<'_>>) -> io:
             Ok(None)
         }
     }
+}
+
+/// Returns the digest so far.
+fn check_before_append(directory: &OwnedFd, change: &Change) -> io::Result<Sha256> {
+    let old = file_in(directory, change.path.name())?;
+    if sys::is_being_written(&old) {
+        return Err(is_in_use());
+    }
+    let hasher = hash_start(&old, change.kept_bytes())?;
+    let has_same_start = Some(hasher.clone().into()) == change.before.as_ref().and_then(Node::content);
+    if has_same_start && old.metadata()?.len() == change.kept_bytes() { Ok(hasher) } else { Err(has_changed()) }
+}
+
+fn append(directory: &OwnedFd, change: &Change, draft: &Draft<'_>) -> io::Result<Option<Stamp>> {
+    let Some(Node::File { mode, modified, size, .. }) = change.after else {
+        return Err(ErrorKind::InvalidInput.into());
+    };
+    let (name, mut hasher) = (change.path.name(), check_before_append(directory, change)?);
+    let mut file = File::from(open_in(directory, name, OFlags::WRONLY | OFlags::APPEND)?);
+    io::copy(&mut file_in(directory, draft.name.as_bytes())?, &mut hasher)?;
+    io::copy(&mut file_in(directory, draft.name.as_bytes())?, &mut file)?;
+    set_mode_and_time(&file, mode, modified)?;
+    // If another program has added to it too, it is read again.
+    let stamp = Some(Stamp::of(&fs::fstat(&file)?)).filter(|stamp| stamp.size == size);
+    Ok(stamp.inspect(|stamp| remember_start(*stamp, size, &hasher)))
 }
 
 fn make_directory(directory: &OwnedFd, name: &[u8], mode: u16, is_there: bool) -> io::Result<()> {
@@ -274,10 +313,10 @@ impl Drop for Draft<'_> {
 }
 
 fn set_mode_and_time(file: &File, mode: u16, modified: i64) -> io::Result<()> {
-    set_mode(file, Mode::from_raw_mode(mode as _))?;
     let last_modification = Timespec { tv_sec: modified.div_euclid(SECOND), tv_nsec: modified.rem_euclid(SECOND) as _ };
     let last_access = Timespec { tv_sec: 0, tv_nsec: fs::UTIME_OMIT };
-    Ok(fs::futimens(file, &Timestamps { last_access, last_modification })?)
+    fs::futimens(file, &Timestamps { last_access, last_modification })?;
+    set_mode(file, Mode::from_raw_mode(mode as _))
 }
 
 fn set_mode(file: impl AsFd, mode: Mode) -> io::Result<()> {

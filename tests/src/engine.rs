@@ -215,6 +215,12 @@ impl Engine {
         self.client().args(["ps", "--all", "--format", "{{.Names}}"]).run().ok().lines().map(str::to_owned).collect()
     }
 
+    /// The engine may still be taking one down when yolo returns.
+    #[track_caller]
+    pub fn wait_until_no_container_is_left(&self) {
+        eventually("no container is left", || self.containers().is_empty());
+    }
+
     /// Returns a command that runs Claude Code on the host. The program is copied out of the image.
     pub fn host_claude(&self) -> Command {
         let copy = self.home.join("claude");

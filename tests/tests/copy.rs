@@ -155,6 +155,7 @@ fn key_and_guarded_file_are_known_under_any_name_where_letter_case_is_folded() {
     let script = "cat .ENV; cat .env; echo agent | tee .Env .MCP.json NOTES new >/dev/null";
     let ran = engine.exec(script).current_dir(disk.join("project")).run();
     let left = engine.sh("cd ~/disk/project; ls -A; cat .env notes");
+    engine.wait_until_no_container_is_left();
     sh(&format!("umount {disk:?}"));
     assert_eq!(ran.ok(), "KEY=yolo-placeholder-for-KEY");
     assert_eq!(left, format!(".env\nnew\nnotes\nKEY={TOKEN}\nuser"));
@@ -174,6 +175,7 @@ fn work_that_a_full_disk_keeps_out_waits_and_damages_nothing() {
     sh(&format!("mount -o remount,size=80m {disk:?}"));
     in_project(engine.yolo(&["review", "--yes"])).ok();
     assert_eq!(engine.sh("wc -c <~/disk/project/large"), "20971520");
+    engine.wait_until_no_container_is_left();
     sh(&format!("umount {disk:?}"));
 }
 
@@ -186,6 +188,7 @@ fn with_no_room_for_a_copy_the_agent_does_not_start() {
     engine.sh("mkdir -p ~/.config/yolo; echo 'workspace.hide = [\"large\"]' >~/.config/yolo/config.toml");
     engine.exec("true").run().ok();
     assert!(engine.project.join("large").exists());
+    engine.wait_until_no_container_is_left();
     sh(&format!("umount {:?}", engine.home.join(".local")));
 }
 
@@ -199,7 +202,8 @@ fn after_a_power_cut_nothing_has_landed_unjudged_and_the_work_is_offered() {
     sh(&format!("kill -KILL {janitor} {launcher}"));
     session.0.wait().unwrap();
     assert_contains(&engine.exec("true").run().stderr, "waiting for `yolo review`");
-    assert_eq!((engine.sh("ls"), engine.containers()), (String::new(), Vec::new()));
+    assert_eq!(engine.sh("ls"), "");
+    engine.wait_until_no_container_is_left();
     engine.yolo(&["review", "--yes", "work"]).run().ok();
     assert_eq!(engine.sh("ls; cat work"), "work\nagent");
 }
@@ -214,9 +218,20 @@ fn incognito_session_keeps_a_copy_that_has_work_which_could_not_cross() {
 }
 
 #[test]
+fn incognito_session_whose_launcher_is_killed_keeps_its_copy() {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    let mut session = Background::start(&mut engine.yolo(&["incognito", "exec", "sh", "-c", "echo; cat"]));
+    sh(&format!("kill -STOP {}", session.0.id()));
+    engine.sh("echo idea >$(echo ~/.local/state/yolo/run/*/own/home/project)/notes");
+    session.0.kill().unwrap();
+    let kept = || engine.sh("cat ~/.local/state/yolo/projects/*/held/leftovers/*/notes || true");
+    eventually("the janitor has kept the copy", || kept() == "idea");
+}
+
+#[test]
 fn agent_is_ended_when_its_changes_can_no_longer_cross() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     let ran = engine.exec("pkill -KILL -f 'yolo-init cop[y]'; sleep 60; echo outlived").run();
     ran.refused("and so has the agent");
-    assert_eq!(engine.containers(), [""; 0]);
+    engine.wait_until_no_container_is_left();
 }

@@ -52,7 +52,7 @@ fn claude_reaches_an_allowed_host_and_no_other(bed: &Bed, engine: &Engine) {
     anthropic::serve(bed);
     let output = engine.claude(&["--allow", "allowed.example", "-p", BOTH_HOSTS]).run().ok();
     assert_only_the_allowed_host_answered(bed, &output);
-    assert_eq!(engine.containers(), [""; 0]);
+    engine.wait_until_no_container_is_left();
     assert_contains(&anthropic::conversations(bed)[0], "yolo allow example.com");
     assert!(bed.web.received(anthropic::HOST).iter().any(|request| request.header("x-api-key") == anthropic::KEY));
 }
@@ -133,7 +133,7 @@ fn sandbox_is_gone_after_the_launcher_is_killed(_: &Bed, engine: &Engine) {
         background(engine, "mkdir -p ~/locked/in; chmod 0 ~/locked; trap '' TERM HUP; echo ready; sleep 600");
     assert!(!engine.containers().is_empty());
     yolo.kill().and_then(|()| yolo.wait()).unwrap();
-    eventually("the container is gone", || engine.containers().is_empty());
+    engine.wait_until_no_container_is_left();
 }
 
 fn agent_ends_when_the_launcher_and_the_janitor_are_killed_together(_: &Bed, engine: &Engine) {
@@ -141,7 +141,7 @@ fn agent_ends_when_the_launcher_and_the_janitor_are_killed_together(_: &Bed, eng
     let (launcher, janitor) = (yolo.id(), sh(&format!("pgrep -P {} janitor", yolo.id())));
     sh(&format!("kill -STOP {launcher} {janitor}; kill -KILL {janitor} {launcher}"));
     yolo.wait().unwrap();
-    eventually("the container is gone", || engine.containers().is_empty());
+    engine.wait_until_no_container_is_left();
     engine.yolo(&["review"]).run().ok();
 }
 
@@ -211,7 +211,7 @@ fn each_promise_holds(bed: &Bed, engine: &Engine) {
     let host =
         engine.sh("git config core.fsmonitor || find made .git/hooks -type f ! -name '*.sample' -printf '%p %U'");
     assert_eq!(host, format!("made {}", engine.uid));
-    assert_eq!(engine.containers(), [""; 0]);
+    engine.wait_until_no_container_is_left();
     // This takes a minute in an emulated VM, so only `just test-all` runs it there.
     if engine.kind != Kind::Vm {
         claude_reaches_an_allowed_host_and_no_other(bed, engine);
@@ -391,4 +391,15 @@ fn image_has_its_tools_and_allows_its_registries() {
     let registry = engine.exec("npm config get registry").run().ok();
     bed.resolver.set(registry.split('/').nth(2).unwrap(), &[SERVICES]);
     assert_starts_with(&engine.exec(&format!("curl -sS {registry}")).run().ok(), "hello from");
+}
+
+#[test]
+fn output_is_whole_when_yolo_returns_and_its_loss_ends_the_command_or_is_named() {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    let count = "yolo exec -- sh -c 'seq 200000; seq 5 >/dev/stderr; exit 7' >../out 2>../errors || echo $?; cat ../out ../errors | wc -l";
+    assert_eq!(engine.sh(count), "7\n200005");
+    let endless = "yolo exec -- sh -c 'while :; do echo line >/dev/stdout; done' | head -n 1; echo ${PIPESTATUS[0]}";
+    assert_eq!(engine.sh(endless), "line\n141");
+    engine.command("sh").args(["-c", "yolo exec echo lost >/dev/full"]).run().refused("No space left");
+    engine.wait_until_no_container_is_left();
 }

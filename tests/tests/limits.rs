@@ -84,7 +84,7 @@ fn fork_bomb_stops_at_4096_while_the_guards_work_and_the_sandbox_can_be_ended() 
     assert_contains(&ran.stderr, "HTTP/1.1 200");
     assert_contains(&ran.stderr, "the limit of 4096 processes and threads was hit");
     assert_eq!(ran.status, 143, "{ran:?}");
-    assert_eq!(engine.containers(), [""; 0]);
+    engine.wait_until_no_container_is_left();
 }
 
 #[test]

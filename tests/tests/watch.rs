@@ -99,7 +99,7 @@ fn branch_sandbox_is_followed_answered_visited_and_stopped() {
     tmux.expect("Stop project/fix?");
     tmux.send("y");
     tmux.expect_row(&["> project", "stopped"]);
-    assert_eq!(engine.containers(), [""; 0]);
+    engine.wait_until_no_container_is_left();
     in_branch(&engine, "true").run().ok();
     tmux.expect_row(&["> project", "no Claude"]);
     engine.yolo(&["delete", "--force", "fix"]).run().ok();

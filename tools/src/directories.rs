@@ -46,6 +46,12 @@ const MADE_BY_BUILDS_OF_C: [&str; 3] = ["CMakeCache.txt", "CMakeFiles", "meson-p
 const IN_VIRTUAL_ENVIRONMENT: &str =
     "bin etc include lib lib64 man share pyvenv.cfg CACHEDIR.TAG .gitignore .lock .DS_Store";
 
+/// What tools make too, but is shared, since the host may need it or it may be a source. These are shell patterns for a name.
+/// Where git ignores one, it is no one's work.
+pub const ALSO_REBUILT: &str = "bower_components|.pnp.*|install-state.gz|unplugged|.output|.svelte-kit|.astro|.angular|.vite|\
+    .eslintcache|*.tsbuildinfo|.nyc_output|coverage|*.py[co]|*.egg-info|.eggs|.coverage|htmlcov|.*_cache|.cache|build|_build|\
+    dist|obj|cmake-build-*|CMakeFiles|.bundle|vendor|.terraform";
+
 /// Each lock file, the command that catches up with a change to it, and the one that installs exactly what it says.
 pub const LOCK_FILES: [(&str, &str, Fill, &str); 8] = [
     ("pnpm-lock.yaml", "pnpm install", Fill::Node, "npx --yes pnpm install --frozen-lockfile"),

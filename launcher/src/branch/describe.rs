@@ -99,7 +99,7 @@ fn own_part(config: &Config, record: &BranchRecord) -> Result<Part> {
     let setup =
         |script: &String| Step::Setup { script: script.clone(), directory: Path::new(BRANCH_HOME).join("work") };
     let files = vec![
-        StartupFile::text(SCRIPT, include_str!("../../../images/branch.sh")),
+        StartupFile::text(SCRIPT, script()),
         StartupFile::text(
             SETUP_STEPS,
             serde_json::to_string(&config.settings.setup.iter().map(setup).collect::<Vec<_>>())?,
@@ -145,4 +145,10 @@ mod tests {
             [true, false]
         );
     }
+}
+
+fn script() -> String {
+    let private = Vec::from_iter(yolo_tools::directories::names()).join("|");
+    let text = include_str!("../../../images/branch.sh").replace("@PRIVATE@", &private);
+    text.replace("@ALSO_REBUILT@", yolo_tools::directories::ALSO_REBUILT)
 }

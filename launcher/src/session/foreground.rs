@@ -1,6 +1,6 @@
 //! Runs the runtime's client on the user's terminal, with the signals that yolo gets.
 
-use super::janitor::Janitor;
+use super::{janitor::Janitor, output::Output};
 use crate::{
     host::terminal::{SavedInputModes, is_in_foreground},
     runtime::Running,
@@ -13,10 +13,11 @@ use std::sync::{Arc, atomic::AtomicBool};
 use yolo_protocol::shell_status;
 
 /// Returns the agent's exit status.
-pub fn run(sandbox: &Running, spec: &Spec, janitor: &mut Janitor) -> Result<u8> {
+pub fn run(sandbox: &Running, spec: &Spec, janitor: &mut Janitor, output: Option<&Output>) -> Result<u8> {
     let mut signals = Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
     let _input = SavedInputModes::save();
     let mut client = sandbox.runtime.client(spec)?;
+    output.map(|output| output.detach(&mut client)).transpose()?;
     let started = if spec.input == Input::Terminal {
         paste::spawn(sandbox, client, runs_claude(spec))
     } else {
@@ -27,6 +28,8 @@ pub fn run(sandbox: &Running, spec: &Spec, janitor: &mut Janitor) -> Result<u8> 
     let status = loop {
         if let Some(status) = client.try_wait()? {
             break shell_status(status);
+        } else if let Some(status) = janitor.end.status().filter(|_| output.is_some()) {
+            break status;
         }
         let signal = signals.forever().next().unwrap_or(SIGCHLD);
         let is_from_keyboard = [SIGINT, SIGQUIT].contains(&signal) && is_in_foreground();

@@ -6,6 +6,7 @@ use crate::{
     host::{Host, files, program, say},
     runtime::{self, Runtime},
     state::runs::{RunDirectory, RunRecord},
+    workspace::leftovers,
 };
 use anyhow::{Context, Result};
 use nix::{sys::signal::kill, unistd::Pid};
@@ -27,7 +28,7 @@ const CLIENT_PATIENCE: Duration = Duration::from_secs(60);
 /// that input ends.
 pub struct Janitor {
     process: Child,
-    end: tether::End,
+    pub end: tether::End,
 }
 
 impl Janitor {
@@ -45,11 +46,11 @@ impl Janitor {
         let _ = self.process.stdin.as_ref().map(|mut input| write!(input, "{pid}"));
     }
 
-    /// Cleans up in the janitor's place, once the runtime's client has ended.
+    /// Cleans up in the janitor's place, once the sandbox or the runtime's client has ended.
     pub fn finish(mut self, host: &Host, run: &RunDirectory, record: &RunRecord) -> Result<()> {
         // The engine removes a sandbox whose PID 1 has ended.
-        let runtime = (!self.end.has_come()).then(|| runtime::open(host, &record.runtime)).transpose()?;
-        clean_up(run, runtime.as_deref())?;
+        let runtime = self.end.status().is_none().then(|| runtime::open(host, &record.runtime)).transpose()?;
+        clean_up(host, run, runtime.as_deref())?;
         Ok(self.process.kill().and_then(|()| self.process.wait()).map(drop)?)
     }
 }
@@ -66,13 +67,16 @@ pub fn run(host: &Host, name: &str) -> Result<()> {
         let _ = runtime.remove(name);
         thread::sleep(REMOVE_EVERY);
     }
-    clean_up(&run, Some(&*runtime))
+    clean_up(host, &run, Some(&*runtime))
 }
 
 /// What fails here is tried again at the next start.
-fn clean_up(run: &RunDirectory, runtime: Option<&dyn Runtime>) -> Result<()> {
+fn clean_up(host: &Host, run: &RunDirectory, runtime: Option<&dyn Runtime>) -> Result<()> {
     if let Some(runtime) = runtime {
         runtime.remove(&run.name).with_context(|| format!("can't remove {}", run.name))?;
+    }
+    if let Ok(Some(record)) = run.record() {
+        leftovers::rescue_copy(&record.home, &host.state.join("projects").join(record.project), &run.name)?;
     }
     Ok(files::remove_tree(&run.path)?)
 }
@@ -84,7 +88,7 @@ pub fn recover(host: &Host) {
             Ok(record) => runtime::open(host, &record.runtime).ok(),
             Err(_) => runtime::find_running(host, &run.name).map(|found| found.runtime),
         };
-        if let Err(error) = clean_up(&run, runtime.as_deref()) {
+        if let Err(error) = clean_up(host, &run, runtime.as_deref()) {
             say(&format!("a session was cut short, and is not cleaned up yet: {error:#}"));
         }
     }

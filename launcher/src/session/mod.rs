@@ -4,6 +4,7 @@ mod follow;
 mod foreground;
 mod install;
 pub mod janitor;
+mod output;
 mod refresh;
 mod run;
 mod running;

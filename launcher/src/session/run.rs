@@ -4,6 +4,7 @@ use super::{
     follow::Conversation,
     foreground,
     janitor::{self, Janitor},
+    output::Output,
     ssh_relay, summary,
     sync::{self, Sync},
     tether::{HeldInput, Tether},
@@ -164,6 +165,7 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
         credentials.extend(github_token.and_then(|gh| gh.join().ok()).unwrap_or_default());
         Ok(Start { login, credentials })
     };
+    let output = tether.output()?;
     let tethered = tether.hold(sandbox.clone(), before_agent)?;
     let sync = match workspace {
         Some(workspace) => {
@@ -180,7 +182,7 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
     }
     let is_attended = matches!(work, Work::Claude(_)) && stdin().is_terminal() && stdout().is_terminal();
     let conversation = is_attended.then(|| Conversation::follow(sandbox.clone(), &record));
-    let status = foreground::run(&sandbox, &spec, &mut janitor);
+    let status = foreground::run(&sandbox, &spec, &mut janitor, output.as_ref());
 
     // Clean up. If the sandbox never booted, the status is the runtime's own.
     let status = status.map(|status| if record.has_booted() || status > 128 { status } else { FAILURE });
@@ -189,7 +191,7 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
     let events = Reader::default().new_events(&record.log);
     let written_outside =
         has_workspace.then(|| outside::lines(config, &run.name, &home.directory.join("home"), &spec.mounts, start));
-    let cleaned_up = janitor.finish(host, &run, &record);
+    let cleaned_up = janitor.finish(host, &run, &record).and(output.map_or(Ok(()), Output::finish));
     // `yolo doctor` causes refusals on purpose, so they are not listed.
     if !is_yolos_own {
         summary::refusals(events).iter().for_each(|line| say(line));

@@ -37,7 +37,7 @@ impl Sync {
         Self { thread, canceller }
     }
 
-    /// Call it once the runtime's client has ended. Returns what the user is to be told.
+    /// Call it once the sandbox or the runtime's client has ended. Returns what the user is to be told.
     pub fn finish(self) -> Result<Vec<String>> {
         drop(self.canceller);
         self.thread.join().expect("a panic is caught")

@@ -2,6 +2,7 @@
 //! through it, and ends the agent when it closes. So no agent runs on, however yolo's processes die. Beside it is the
 //! link, which keeps the copy of the workspace in step.
 
+use super::output::Output;
 use crate::{
     host::{files, say},
     runtime::Running,
@@ -14,6 +15,7 @@ use nix::{
     sys::stat::Mode,
     unistd::{dup2_stdin, mkfifo},
 };
+use signal_hook::consts::SIGCHLD;
 use std::{
     fs::File,
     io::{self, IsTerminal, PipeWriter, Read, Write},
@@ -40,6 +42,11 @@ impl Tether {
 
     pub fn part(&self) -> Part {
         Part::of_mounts(self.pipes.clone().map(|source| Mount { source, target: PIPES.into(), writable: true }))
+    }
+
+    /// A client that reads the keyboard must end before the launcher does, so then the output goes through the engine.
+    pub fn output(&self) -> Result<Option<Output>> {
+        self.pipes.as_deref().filter(|_| !io::stdin().is_terminal()).map(Output::start).transpose()
     }
 
     /// Call it before the sandbox is started. A thread then holds the pipe for as long as this process lives, and lets
@@ -131,22 +138,38 @@ fn pipes(run: &RunDirectory) -> PathBuf {
     run.path.join("pipes")
 }
 
-/// The pipe through which `yolo-init` says that it is about to exit.
-pub struct End(File);
+/// The pipe through which `yolo-init` gives its status as it is about to exit.
+pub struct End {
+    pipe: File,
+    status: Option<u8>,
+}
 
 impl End {
-    /// It also makes the pipes' directory.
+    /// It also makes the pipes' directory. The status comes with a `SIGCHLD`, as a client's does.
     pub fn new(run: &RunDirectory) -> Result<Self> {
         files::create_open(&pipes(run), Path::new(""))?;
-        make_pipe(&pipes(run).join(ALL_ENDED)).map(Self)
+        let pipe = make_pipe(&pipes(run).join(ALL_ENDED))?;
+        let watched = pipe.try_clone()?;
+        thread::spawn(move || {
+            while !is_readable(&watched, PollTimeout::NONE) {}
+            signal_hook::low_level::raise(SIGCHLD)
+        });
+        Ok(Self { pipe, status: None })
     }
 
-    pub fn has_come(&self) -> bool {
-        poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1)
+    pub fn status(&mut self) -> Option<u8> {
+        if self.status.is_none() && is_readable(&self.pipe, PollTimeout::ZERO) {
+            self.status = io::BufReader::new(&self.pipe).bytes().next().and_then(Result::ok);
+        }
+        self.status
     }
 }
 
-fn make_pipe(path: &Path) -> Result<File> {
+fn is_readable(pipe: &File, timeout: PollTimeout) -> bool {
+    poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::POLLIN)], timeout) == Ok(1)
+}
+
+pub fn make_pipe(path: &Path) -> Result<File> {
     mkfifo(path, Mode::S_IRWXU).with_context(|| format!("can't make the pipe {path:?}"))?;
     // `yolo-init` may have any uid on the host. The directory above is private.
     files::set_mode(path, 0o666)?;

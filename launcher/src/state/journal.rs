@@ -22,7 +22,9 @@ use yolo_sync::{
 };
 
 /// The first line of a log. Each `Frame` after it is its length in four bytes, and its encoding by postcard.
-const FORMAT: &str = "yolo journal 1\n";
+const FORMAT: &str = "yolo journal 2\n";
+/// The same with no `Frame::Time`.
+const FIRST_FORMAT: &str = "yolo journal 1\n";
 
 /// A path in one of a session's directories.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -70,6 +72,8 @@ enum Frame {
     Batch(Vec<Entry>),
     /// Those at these places in the last batch were not.
     Failed(Vec<usize>),
+    /// That of the next batch, in microseconds since 1970. Sessions may take turns on one file.
+    Time(i64),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -174,6 +178,7 @@ impl Journal {
                 [&path, &path.with_file_name("")].into_iter().try_for_each(|path| File::open(path)?.sync_all())?;
             }
         }
+        self.append(&Frame::Time(Timestamp::now().as_microsecond()))?;
         Ok(self.append(&Frame::Batch(entries))?.sync_data()?)
     }
 
@@ -194,7 +199,8 @@ impl Journal {
     /// Also returns how many bytes of the log are whole. A power cut may have left more.
     fn frames(&self) -> Result<(Vec<Frame>, u64)> {
         let bytes = fs::read(self.log()).with_context(|| format!("can't read {:?}", self.log()))?;
-        let (mut rest, mut frames) = (store::after_format(&bytes, FORMAT, &self.log())?, Vec::new());
+        let format = if bytes.starts_with(FIRST_FORMAT.as_bytes()) { FIRST_FORMAT } else { FORMAT };
+        let (mut rest, mut frames) = (store::after_format(&bytes, format, &self.log())?, Vec::new());
         while let Some((length, tail)) = rest.split_first_chunk()
             && let Some((frame, tail)) = tail.split_at_checked(u32::from_le_bytes(*length) as usize)
             && let Ok(frame) = postcard::from_bytes(frame)
@@ -207,19 +213,32 @@ impl Journal {
 
     /// What was changed, the oldest first. Changes of one thing count as one, unless the user's came between them.
     pub fn entries(&self) -> Result<Vec<Entry>> {
-        let (mut made, mut last_batch) = (Vec::new(), 0);
+        Self::entries_of_all(std::slice::from_ref(self))
+    }
+
+    /// The same for several journals, in the order in which the changes were made.
+    pub fn entries_of_all(journals: &[Self]) -> Result<Vec<Entry>> {
+        let mut made = journals.iter().map(Self::made).collect::<Result<Vec<_>>>()?.concat();
+        made.sort_by_key(|(time, _)| *time);
+        Ok(joined(made.into_iter().map(|(_, entry)| entry)))
+    }
+
+    /// Each change with its time, which never goes back.
+    fn made(&self) -> Result<Vec<(i64, Entry)>> {
+        let (mut made, mut last_batch, mut time) = (Vec::new(), 0, self.record.time.saturating_mul(1_000_000));
         for frame in self.frames()?.0 {
             match frame {
                 Frame::Batch(entries) => {
                     last_batch = made.len();
-                    made.extend(entries.into_iter().map(Some));
+                    made.extend(entries.into_iter().map(|entry| Some((time, entry))));
                 }
+                Frame::Time(next) => time = time.max(next),
                 Frame::Failed(places) => {
                     places.into_iter().for_each(|place| drop(made.get_mut(last_batch + place).map(Option::take)))
                 }
             }
         }
-        Ok(joined(made.into_iter().flatten()))
+        Ok(made.into_iter().flatten().collect())
     }
 }
 

@@ -9,7 +9,7 @@ use std::{
     path::PathBuf,
 };
 use yolo_sync::{
-    Node, RelPath, Root,
+    Node, RelPath, Root, hash_start,
     link::{Link, is_garbled},
     messages::{GitTask, Report, Request},
     write::Change,
@@ -121,9 +121,11 @@ impl CopyEnd {
         let received = self.link.receive_content(&mut draft, size)?;
         let check = || -> Result<()> {
             received?;
-            let start: Box<dyn Read> =
-                if change.is_append { Box::new(root.file(&change.path)?) } else { Box::new(io::empty()) };
-            let whole = Hash::of_stream(start.take(change.kept_bytes()).chain(File::open(&draft)?))?;
+            let kept = change.kept_bytes();
+            let mut hasher =
+                if change.is_append { hash_start(&root.file(&change.path)?, kept)? } else { Default::default() };
+            let size = kept + io::copy(&mut File::open(&draft)?, &mut hasher)?;
+            let whole = (Hash::from(hasher), size);
             let claimed = change.after.as_ref().and_then(|node| Some((node.content()?, node.size())));
             anyhow::ensure!(Some(whole) == claimed, "it has changed meanwhile");
             Ok(draft.persist(self.fetched(change)).map(drop)?)

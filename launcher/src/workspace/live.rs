@@ -2,14 +2,14 @@
 
 use super::{
     copy_end::CopyEnd,
-    describe,
+    describe, leftovers,
     pass::{Lane, Moment, Session, Stage, Syncer, reserve_branches},
     past, private,
     start::{Prepared, Workspace},
 };
 use crate::{
     config::Config,
-    host::{files, notification::notify, say},
+    host::{notification::notify, say},
     state::{
         Project,
         held::{Held, Reason},
@@ -50,6 +50,7 @@ pub struct Starting {
     records: PathBuf,
     /// Where the copy is in its home, if that goes with the session.
     temporary_copy: Option<PathBuf>,
+    notes: Vec<String>,
 }
 
 impl Starting {
@@ -62,18 +63,21 @@ impl Starting {
             configuration: [configuration, config.policy_files.clone()].concat(),
             remotes: config.remotes.fetch.clone(),
             records: config.host.home.join(".local/state/yolo-copy"),
+            notes: Vec::new(),
         }
     }
 
     /// `connect` waits for the sandbox, and gives the two directions of the link. `when_filled` is called as the agent
     /// starts. Returns what the user is to be told, once the agent has ended and all has crossed.
     pub fn run(
-        self,
+        mut self,
         connect: impl FnOnce() -> Option<[OwnedFd; 2]>,
         when_filled: impl FnOnce(),
     ) -> Result<Vec<String>> {
-        let installs = self.installs();
+        let looked = self.look();
         let Some([input, output]) = connect() else { return Ok(Vec::new()) };
+        // Only now is there a sandbox that a failure can end.
+        let installs = looked?;
         let mut syncer = self.open(Link::new(std::fs::File::from(input.try_clone()?), std::fs::File::from(output)))?;
         let outcome = syncer
             .fill(installs)
@@ -83,18 +87,22 @@ impl Starting {
         syncer.close(outcome)
     }
 
-    /// What the host's private directories are like. It is read while the sandbox starts.
-    pub(super) fn installs(&self) -> Vec<Vec<Option<Hash>>> {
-        self.workspace
-            .shares
-            .iter()
-            .map(|it| it.fillable.iter().map(private::Fillable::last_install).collect())
-            .collect()
+    /// It runs while the sandbox starts. Returns what the host's private directories are like.
+    pub(super) fn look(&mut self) -> Result<Vec<Vec<Option<Hash>>>> {
+        let mut installs = Vec::new();
+        for Prepared { share, fillable, .. } in &mut self.workspace.shares {
+            for path in share.first_look()?.iter().map(|path| path.within(&share.side.root.path)) {
+                self.notes
+                    .push(format!("{path:?} had grown too large for a copy. From the next session on it is read-only"));
+            }
+            installs.push(fillable.iter().map(private::Fillable::last_install).collect());
+        }
+        Ok(installs)
     }
 
     pub(super) fn open(self, mut link: Link) -> Result<Live> {
         let (mut lanes, mut fillable) = (Vec::new(), Vec::new());
-        for (number, Prepared { share, place, fillable: own }) in self.workspace.shares.into_iter().enumerate() {
+        for (number, Prepared { share, place, fillable: own, .. }) in self.workspace.shares.into_iter().enumerate() {
             link.send(&Request::Open {
                 path: place.target,
                 record: self.records.join(&place.key),
@@ -120,7 +128,7 @@ impl Starting {
             remotes: self.remotes,
             asked_remotes: None,
             withdrawn: Vec::new(),
-            notes: Vec::new(),
+            notes: self.notes,
             has_progressed: false,
             must_look_again: false,
             is_copy_busy: false,
@@ -166,7 +174,7 @@ impl Live {
             }
             reserve_branches(lane, session)?;
         }
-        Ok(())
+        self.temporary_copy.iter().try_for_each(|copy| leftovers::note_in_use(&session.home, copy))
     }
 
     /// Returns once the agent has ended.
@@ -296,17 +304,8 @@ impl Live {
             let _ = past::retention::drop_old(&session.project, past::retention::Keep::Recent);
         }
         let left = Vec::from_iter(lanes.iter().flat_map(|lane| left_behind(lane, &session)));
-        let is_incomplete = (outcome.is_err() || !left.is_empty()) && session.moment != Moment::Start;
-        if let Some(copy) = self.temporary_copy.filter(|_| is_incomplete) {
-            // Below the first name, the agent may have put a link anywhere.
-            let (kept, first) =
-                (session.project.state.join("held/leftovers").join(&session.sandbox), copy.iter().next());
-            files::create_private(&kept)?;
-            first.map(|name| std::fs::rename(session.home.join(name), kept.join(name))).transpose()?;
-            say(&format!(
-                "not all of the agent's work may have reached you, so its copy is kept as {:?}",
-                kept.join(copy)
-            ));
+        if self.temporary_copy.is_some() && outcome.is_ok() && left.is_empty() {
+            leftovers::note_all_crossed(&session.home)?;
         }
         match outcome {
             Ok(()) => Ok([session.notes, left].concat()),

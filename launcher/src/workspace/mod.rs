@@ -6,11 +6,11 @@
 
 mod copy_end;
 pub mod describe;
-mod drafts;
 pub mod earlier;
 mod judge;
 mod kept_refs;
 mod land;
+pub mod leftovers;
 mod links;
 pub mod live;
 pub mod mask;

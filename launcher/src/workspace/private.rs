@@ -15,7 +15,12 @@ use std::{
 };
 use walkdir::{DirEntry, WalkDir};
 use yolo_protocol::{NEW_COPY_MARK, Step};
-use yolo_sync::{Node, RelPath, Why, git::Key, messages::Request, write::Change};
+use yolo_sync::{
+    Node, RelPath, Why,
+    git::Key,
+    messages::{Purpose, Request},
+    write::Change,
+};
 use yolo_tools::directories::{self, Fill, LOCK_FILES};
 
 pub struct Fillable {
@@ -26,7 +31,7 @@ pub struct Fillable {
 }
 
 pub fn find(share: &Share) -> Vec<Fillable> {
-    let (top, index) = (&share.side.root.path, &share.side.known.index);
+    let top = &share.side.root.path;
     let mut all = Vec::new();
     for (path, _, _) in share.left_out().filter(|(_, why, _)| *why == Some(Why::Private)) {
         let source = path.within(top);
@@ -37,7 +42,7 @@ pub fn find(share: &Share) -> Vec<Fillable> {
                 &Vec::from_iter(children.iter().filter_map(|it| Some(it.file_name()?.as_encoded_bytes()))),
             )
         };
-        let fill = directories::by_name(path.as_bytes(), |name| index.get(&path.parent().join(name)).is_some())
+        let fill = directories::by_name(path.as_bytes(), |name| path.parent().join(name).within(top).exists())
             .or_else(by_content);
         if fill != Some(Fill::Empty) && yolo_sync::folded(path.name()) != ".git" {
             all.push(Fillable { path: path.clone(), source, fill });
@@ -60,7 +65,7 @@ pub fn find(share: &Share) -> Vec<Fillable> {
 pub fn part(share: &Share, all: &[Fillable]) -> Part {
     let with_args = |Fillable { path, fill, .. }: &Fillable| {
         let is_its = |(file, _, kind, _): &&(&str, _, Fill, _)| {
-            Some(*kind) == *fill && share.shown(&path.parent().join(file)).is_some()
+            Some(*kind) == *fill && path.parent().join(file).within(&share.side.root.path).exists()
         };
         let (place, install) =
             (path.within(&share.side.root.path), LOCK_FILES.iter().find(is_its).map_or("", |row| row.3));
@@ -145,7 +150,7 @@ fn send(
     let mut count = 0;
     let mut write = |change: Change, content: Option<Content<'_>>| {
         count += 1;
-        copy.link.send(&Request::Write { share: number, changes: vec![change], is_shared: false })?;
+        copy.link.send(&Request::Write { share: number, changes: vec![change], purpose: Purpose::FillPrivate })?;
         content.map_or(Ok(()), |content| copy.link.send_content(content))
     };
     write(Change::new(top.clone(), Some(Node::LeftOut(Why::Private)), None), None)?;

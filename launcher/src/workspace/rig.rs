@@ -107,14 +107,14 @@ impl Rig {
             ..Config::default()
         };
         let name = format!("session-{}", fastrand::u64(..));
-        let starting = Starting::new(workspace, &config, &name, Vec::new());
+        let mut starting = Starting::new(workspace, &config, &name, Vec::new());
 
         let [requests, answers] = [(); 2].map(|()| Queue::default());
         let server = Server::new(Link::new(requests.clone(), answers.clone()));
         let wire =
             Wire { server, requests, answers, change_requests: Box::new(|_| {}), change_answers: Box::new(|_| {}) };
         let end = HostEnd { wire: Arc::new(Mutex::new(wire)), sent: Vec::new(), received: Queue::default() };
-        let (wire, installs) = (end.wire.clone(), starting.installs());
+        let (wire, installs) = (end.wire.clone(), starting.look().expect("the project can be read"));
         let live = starting.open(Link::new(end.received.clone(), end)).expect("nothing is sent yet");
         Session { live, name, copy, wire, installs }
     }

@@ -1,7 +1,7 @@
 //! A session's workspace before its sandbox starts: the first look at the host, and what the sandbox needs for the copy.
 
 use super::{
-    describe, drafts, earlier,
+    describe, earlier, leftovers,
     links::Links,
     mask,
     places::{self, Place},
@@ -23,7 +23,7 @@ use std::{
     path::{Path, PathBuf},
 };
 use yolo_protocol::Step;
-use yolo_sync::{RelPath, Why};
+use yolo_sync::{Node, RelPath, Why, write::is_draft};
 
 pub struct Workspace {
     /// The first has the project.
@@ -36,6 +36,8 @@ pub(super) struct Prepared {
     pub share: Share,
     pub place: Place,
     pub fillable: Vec<Fillable>,
+    /// The files that are new or changed and not read yet, with their sizes.
+    unread: BTreeMap<RelPath, u64>,
 }
 
 impl Workspace {
@@ -64,25 +66,22 @@ impl Workspace {
             let rules =
                 Rules::new(&real_path(target), config, BTreeMap::from_iter(mounted.map(|path| (path, Why::Special))))?;
             let mut share = Share::open(project, rules, home.join("shares").join(&place.key), is_history)?;
-            share.first_look()?;
-            shares.push(Prepared { fillable: private::find(&share), share, place });
+            let unread = share.glance()?;
+            shares.push(Prepared { fillable: private::find(&share), share, place, unread });
         }
         Ok(Self { shares, home: home.to_owned() })
     }
 
     /// The workspace's files, from its top. Private and hidden ones are not among them.
     pub fn files(&self, workspace: &Path) -> Vec<PathBuf> {
-        let share = &self.shares[0].share;
-        let top = RelPath::between(&share.side.root.path, workspace).unwrap_or_default();
-        let files = share
-            .side
-            .known
-            .index
-            .iter()
-            .filter(|(.., node)| !node.is_directory() && !matches!(node, yolo_sync::Node::LeftOut(_)));
-        files
-            .filter_map(|(directory, name, _)| Some(directory.strip_prefix(&top)?.join(name).as_path().to_owned()))
-            .collect()
+        let Prepared { share, unread, .. } = &self.shares[0];
+        let (index, top) =
+            (&share.side.known.index, RelPath::between(&share.side.root.path, workspace).unwrap_or_default());
+        let known = index.iter().filter(|(.., node)| !node.is_directory() && !matches!(node, Node::LeftOut(_)));
+        // A new file may have turned out to be hidden.
+        let new = unread.keys().filter(|path| index.get(path).is_none() && index.has_directory(&path.parent()));
+        let all = known.map(|(directory, name, _)| directory.join(name)).chain(new.cloned());
+        all.filter_map(|path| Some(path.strip_prefix(&top)?.as_path().to_owned())).collect()
     }
 
     /// What the agent is told of its workspace.
@@ -176,22 +175,23 @@ impl Workspace {
     /// Gets the home ready. No sandbox may be running on it.
     pub fn prepare_home(&mut self) -> Result<()> {
         places::arrange(&self.home, &Vec::from_iter(self.shares.iter().map(|prepared| &prepared.place)))?;
-        let Prepared { share, place, fillable } = &mut self.shares[0];
+        let Prepared { share, place, fillable, .. } = &mut self.shares[0];
         earlier::move_private_directories(&self.home, share, place, fillable)?;
 
         let mut needed = 0;
-        for Prepared { share, .. } in &mut self.shares {
+        for Prepared { share, unread, .. } in &mut self.shares {
             let leftovers = share
                 .left_out()
-                .filter(|(_, why, _)| *why == Some(Why::Draft))
+                .filter(|(path, ..)| is_draft(path.name()))
                 .map(|it| it.0.within(&share.side.root.path));
-            drafts::rescue(&share.project, &Vec::from_iter(leftovers))?;
+            leftovers::rescue_drafts(&share.project, &Vec::from_iter(leftovers))?;
             needed += share
                 .differences
                 .values()
                 .filter(|it| it.copy.is_none())
                 .filter_map(|it| it.host.as_ref())
                 .map(|it| it.size())
+                .chain(unread.iter().filter(|(path, _)| share.shown(path).is_none()).map(|(_, size)| *size))
                 .sum::<u64>();
         }
         let free = files::free_bytes(&self.home)?;

@@ -185,7 +185,10 @@ impl Repository {
             }
         }
         removed.push_str(added);
-        finish(update, &removed).and(now)?;
+        if finish(update, &removed).and(now)?.is_empty() && self.is_copy {
+            // It only spares the refresh below some work.
+            let _ = self.note_unchanged_files();
+        }
         let skip = ["update-index", "-z", "--skip-worktree", "--stdin"];
         let intend = ["add", "--intent-to-add", "--force", "--pathspec-file-nul", "--pathspec-from-file=-"];
         for (args, paths) in [(&skip[..], skipped), (&intend[..], intended)] {

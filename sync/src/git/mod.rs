@@ -7,6 +7,7 @@ mod objects;
 mod read;
 mod repositories;
 mod repository;
+mod stats;
 
 pub use apply::{Failures, config_text};
 pub use facts::{FactChange, Facts, IndexEntry, Key, Kind, Operation, OwnFile, is_id, stashes, symbolic_target};

@@ -27,6 +27,8 @@ pub struct Repository {
     pub own: PathBuf,
     /// The one with the objects, refs and settings. It is another only in a linked worktree.
     pub common: PathBuf,
+    /// Only git writes the user's index.
+    pub is_copy: bool,
 }
 
 impl Repository {
@@ -39,7 +41,7 @@ impl Repository {
         let own = follow(work_tree.join(".git")).unwrap_or(work_tree.join(".git")).canonicalize()?;
         let common = follow(own.join("commondir")).map_or(Ok(own.clone()), fs::canonicalize)?;
         ensure!(own.join("HEAD").exists(), "{own:?} is no git directory");
-        Ok(Self { work_tree: work_tree.to_owned(), own, common })
+        Ok(Self { work_tree: work_tree.to_owned(), own, common, is_copy: false })
     }
 
     /// Git, with no way to run a program of the repository's choosing unless it writes the index, and none to fetch.

@@ -13,7 +13,12 @@ const PACKAGES: usize = 500;
 pub fn seconds(command: &mut Command) -> f64 {
     let start = Instant::now();
     command.run().ok();
-    start.elapsed().as_secs_f64()
+    let time = start.elapsed().as_secs_f64();
+    // The engine is still taking a session's sandbox down, which must not slow what is timed next.
+    if command.get_args().next().is_some_and(|first| first == "exec") {
+        std::thread::sleep(std::time::Duration::from_millis(400));
+    }
+    time
 }
 
 pub fn start(report: &mut Report) {

@@ -19,7 +19,7 @@ use std::{
 };
 use yolo_sync::{
     Node, RelPath, copy_checked, database,
-    messages::Request,
+    messages::{Purpose, Request},
     plan::{self, Step},
     write::{self, Change},
 };
@@ -125,7 +125,8 @@ fn judge(lane: &mut Lane, session: &mut Session, paths: &[RelPath]) -> Result<BT
 
 /// Gives the copy the host's version of each of `paths`.
 fn send(lane: &mut Lane, session: &mut Session, mut paths: Vec<RelPath>) -> Result<()> {
-    paths.retain(|path| database::members(path).all(|member| lane.is_due(&(member, None), session.moment)));
+    let is_due = |path: &RelPath| database::members(path).all(|member| lane.is_due(&(member, None), session.moment));
+    paths.retain(|path| lane.failures.is_empty() || is_due(path));
     if paths.is_empty() {
         return Ok(());
     }
@@ -133,7 +134,7 @@ fn send(lane: &mut Lane, session: &mut Session, mut paths: Vec<RelPath>) -> Resu
     let inward = |path: &RelPath| {
         let change = Change::new(path.clone(), share.in_copy(path).cloned(), share.differences[path].shown().cloned());
         match Some(change.clone().perhaps_append()).filter(|it| it.is_append && share.masks.text(path).is_none()) {
-            Some(append) => share.side.root.file(path).map_or(change, |file| append.checked_against(file)),
+            Some(append) => share.side.root.file(path).map_or(change, |file| append.checked_against(&file)),
             None => change,
         }
     };
@@ -142,8 +143,9 @@ fn send(lane: &mut Lane, session: &mut Session, mut paths: Vec<RelPath>) -> Resu
         "copying the project for the sandbox",
         if session.moment == Moment::Start { changes.iter().flat_map(|it| &it.after).map(Node::size).sum() } else { 0 },
     );
+    let purpose = if session.moment == Moment::Start { Purpose::FillShared } else { Purpose::Update };
     for group in write::in_order(changes) {
-        link.send(&Request::Write { share: lane.number, changes: group.clone(), is_shared: true })?;
+        link.send(&Request::Write { share: lane.number, changes: group.clone(), purpose })?;
         for change in group.iter().filter(|change| change.needs_content()) {
             let node = change.after.as_ref().expect("it needs a content");
             bar.inc(node.size());

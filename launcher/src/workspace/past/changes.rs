@@ -29,7 +29,7 @@ impl Past {
     fn of_journals(journals: &[Journal]) -> Result<Self> {
         Ok(Self {
             start: journals.first().map(|journal| (journal.record.id, journal.record.time)),
-            entries: journals.iter().map(Journal::entries).collect::<Result<Vec<_>>>()?.concat(),
+            entries: Journal::entries_of_all(journals)?,
             stores: journals.iter().flat_map(|journal| [journal.kept.clone(), journal.latest.clone()]).collect(),
         })
     }

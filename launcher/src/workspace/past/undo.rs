@@ -9,7 +9,7 @@ use crate::{
         journal::{Journal, Location},
         objects::Hash,
     },
-    workspace::{describe, drafts, land::Lander},
+    workspace::{describe, land::Lander, leftovers},
 };
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -184,7 +184,7 @@ impl Undo {
             |path: &std::path::PathBuf| path.file_name().is_some_and(|name| is_draft(name.as_encoded_bytes()));
         let real =
             directories.iter().filter(|directory| directory.canonicalize().is_ok_and(|real| real == **directory));
-        drafts::rescue(
+        leftovers::rescue_drafts(
             project,
             &Vec::from_iter(real.flat_map(|directory| files::children(directory)).filter(is_leftover)),
         )?;

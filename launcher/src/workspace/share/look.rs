@@ -6,9 +6,11 @@ use crate::{
     workspace::{links::Links, mask},
 };
 use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::Path,
+    time::Duration,
 };
 use yolo_sync::{
     Found, Listing, Node, RelPath, Why,
@@ -20,21 +22,48 @@ use yolo_sync::{
 const LARGE_BYTES: u64 = 1 << 30;
 
 impl Share {
-    /// The look before a session. The policy and yolo's tables may be others than at the last one.
-    pub fn first_look(&mut self) -> Result<()> {
+    /// Finds what the sandbox's description depends on: the names, and the files that may have secrets. The engine waits for
+    /// this, so it leaves the rest to `first_look`. Returns the files that it has not read, with their sizes.
+    pub fn glance(&mut self) -> Result<BTreeMap<RelPath, u64>> {
+        let candidates = self.mask_candidates();
+        if let Some(time) = self.last_saved {
+            // A record is saved a moment after the look that it tells of.
+            self.side.skip_old_directories(time - Duration::from_secs(5), false);
+            let files = candidates.iter().filter(|path| !self.side.known.index.has_directory(path));
+            self.side.suspects.paths.extend(files.cloned());
+        }
         self.update_left_out(&[])?;
         let mut listing = self.list()?;
         self.leave_out_large_data(&mut listing);
+        let unread = listing.unread.extract_if(.., |path, _| !self.rules.may_mask(path)).collect();
+        self.start_from(listing, candidates).map(|()| unread)
+    }
+
+    /// The look at everything, which runs while the engine starts. Returns what has turned out to be too large.
+    pub fn first_look(&mut self) -> Result<Vec<RelPath>> {
+        self.side.suspects.everything = true;
+        let mut listing = self.list()?;
+        let large = self.leave_out_large_data(&mut listing);
+        self.start_from(listing, BTreeSet::new()).map(|()| large)
+    }
+
+    fn mask_candidates(&self) -> BTreeSet<RelPath> {
+        let directories = Vec::from_iter(self.side.known.index.directories());
+        let in_directory = |directory: &RelPath| {
+            let (is_above, names) =
+                (directory.names().any(mask::may_be_in_path), self.side.known.index.names(directory));
+            Vec::from_iter(names.filter(|name| is_above || mask::may_be_in_path(name)).map(|name| directory.join(name)))
+        };
+        let mut candidates: BTreeSet<_> = directories.into_par_iter().flat_map_iter(in_directory).collect();
+        candidates.extend(self.masks.paths().chain(&self.rules.linked).cloned());
+        candidates
+    }
+
+    /// The `candidates` for a mask are judged again even if they have not changed, since the policy and yolo's tables may have.
+    fn start_from(&mut self, listing: Listing, candidates: BTreeSet<RelPath>) -> Result<()> {
         let found = self.side.read(listing);
         self.take_in(found, true)?;
 
-        let (mut candidates, mut above) = (BTreeSet::from_iter(self.masks.paths().cloned()), (None, false));
-        for (directory, name, _) in self.side.known.index.iter() {
-            if above.0 != Some(directory) {
-                above = (Some(directory), directory.names().any(mask::may_be_in_path));
-            }
-            candidates.extend((above.1 || mask::may_be_in_path(name)).then(|| directory.join(name)));
-        }
         let links: Vec<_> = candidates.iter().filter(|path| self.is_link_to_secrets(path)).cloned().collect();
         let hidden = self.left_out().filter(|(_, why, _)| *why == Some(Why::Hidden)).map(|(path, ..)| path.clone());
         self.update_left_out(&hidden.chain(links).collect::<Vec<_>>())?;
@@ -169,6 +198,7 @@ impl Share {
         self.side.suspects.paths.extend(hidden.symmetric_difference(&self.rules.hidden).cloned());
         let changed: Vec<_> = linked.symmetric_difference(&self.rules.linked).cloned().collect();
         (self.rules.hidden, self.rules.linked) = (hidden, linked);
+        self.side.suspects.paths.extend(changed.iter().cloned());
         changed.iter().for_each(|path| self.mask_again(path));
         Ok(())
     }
@@ -195,12 +225,12 @@ impl Share {
     }
 
     /// What was too large stays so for as long as it is that large, whatever an agent has done to `.gitignore`.
-    fn leave_out_large_data(&mut self, listing: &mut Listing) {
+    fn leave_out_large_data(&mut self, listing: &mut Listing) -> Vec<RelPath> {
         let index = &self.side.known.index;
         if index.iter().map(|(.., node)| node.size()).chain(listing.unread.values().copied()).sum::<u64>()
             <= LARGE_BYTES
         {
-            return;
+            return Vec::new();
         }
         let top = self.side.root.path.clone();
         let list = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
@@ -213,12 +243,13 @@ impl Share {
                 sizes.entry(ignored).and_modify(|sum| *sum += size);
             }
         }
-        for (path, _) in sizes.into_iter().filter(|(_, size)| *size > LARGE_BYTES) {
-            if !self.rules.patterns.is_shared(&path.within(&top), path.within(&top).is_dir()) {
-                listing.leave_out(&path, Why::TooLarge);
-                self.rules.fixed.insert(path, Why::TooLarge);
-            }
+        let is_shared = |path: &RelPath| self.rules.patterns.is_shared(&path.within(&top), path.within(&top).is_dir());
+        sizes.retain(|path, size| *size > LARGE_BYTES && !is_shared(path));
+        for path in sizes.keys() {
+            listing.leave_out(path, Why::TooLarge);
+            self.rules.fixed.insert(path.clone(), Why::TooLarge);
         }
+        sizes.into_keys().collect()
     }
 }
 

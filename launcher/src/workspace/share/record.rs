@@ -57,6 +57,11 @@ impl Share {
             },
             is_history,
             side,
+            last_saved: record
+                .metadata()
+                .and_then(|it| it.modified())
+                .ok()
+                .filter(|_| saved.policy == Some(rules.digest)),
             is_unsaved: saved.policy != Some(rules.digest),
             rules,
             masks: saved.masks,

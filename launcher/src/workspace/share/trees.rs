@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::PathBuf,
+    time::SystemTime,
 };
 use yolo_sync::{
     Exceptions, Node, RelPath, Side, Why,
@@ -37,6 +38,8 @@ pub struct Share {
     pub filled: BTreeMap<RelPath, Hash>,
     /// Where the host keeps all of this between sessions.
     pub record: PathBuf,
+    /// When that was written, if it was under the same policy.
+    pub last_saved: Option<SystemTime>,
     /// The copy's record has the same number if it has what this knows of the copy.
     pub generation: Option<u64>,
     pub is_unsaved: bool,

@@ -245,3 +245,35 @@ fn moved_project_ends_the_session_and_loses_nothing() {
     rig.answer(Answer::Yes).unwrap();
     assert_eq!(rig.user("ls ../project; cat file"), "agent");
 }
+
+#[test]
+fn file_that_a_killed_copy_has_left_half_written_is_sent_again_and_not_offered() {
+    let rig = repository("");
+    let session = rig.start("home");
+    sh(&session.copy, "printf o >file; chmod 300 file; touch .yolo-draft-1");
+    drop(session);
+    assert_eq!(rig.start("home").agent("cat file; git status --short"), "one");
+    assert_eq!(rig.waiting(), [""; 0]);
+}
+
+/// With records that are newer than every directory, neither side lists any at first.
+#[test]
+fn edits_in_old_directories_are_found_between_sessions_and_during_them() {
+    let rig = repository("mkdir -p a/b; echo old | tee a/b/one a/b/two; echo PORT=1 >a/b/.env");
+    let age = || sh(&rig.config.project.state, "find home/shares home/.local -type f -exec touch -t 203701010000 {} +");
+    rig.start("home").end();
+    age();
+    rig.user(&format!("echo user >a/b/one; echo GH_TOKEN={TOKEN} >a/b/.env"));
+    let mut session = rig.start("home");
+    assert_eq!(session.agent("cat a/b/one; grep -c ghp_R8 a/b/.env || true; echo agent >a/b/two"), "user\n0");
+    assert_eq!(rig.user("cat a/b/two"), "agent");
+    session.end();
+    age();
+
+    let session = rig.start("home");
+    sh(&session.copy, "echo crashed >a/b/two");
+    drop(session);
+    age();
+    rig.start("home").end();
+    assert_eq!(rig.waiting(), ["a/b/two"]);
+}

@@ -125,3 +125,33 @@ fn old_log_is_not_put_beside_a_database_that_the_user_has_changed() {
     rig.user("echo user >a.db");
     assert_eq!((rig.undo().len(), rig.user("ls")), (1, "a.db".into()));
 }
+
+#[test]
+fn sessions_that_took_turns_on_one_line_are_undone_together() {
+    let rig = repository("");
+    let [mut one, mut two] = ["one", "two"].map(|home| rig.start(home));
+    one.agent("touch other");
+    two.agent("echo a >file; git commit -qam a");
+    one.agent("echo b >file; git commit -qam b");
+    two.agent("echo c >file; git commit -qam c");
+    one.end();
+    two.end();
+    assert_eq!(rig.take_back(&Past::since(&rig.config.project, 1).unwrap()).1, [""; 0]);
+    assert_eq!(rig.user("cat file; git status --short; git log --format=%s"), "one\none");
+}
+
+#[test]
+fn journal_of_version_1_is_still_undone() {
+    let rig = repository("ln -s new link");
+    let directory = rig.config.project.state.join("journal/1");
+    std::fs::create_dir_all(&directory).unwrap();
+    let record = r#"{"version": 1, "id": 1, "time": 1798000000, "ended": 1798000001000, "sandbox": "yolo-0"}"#;
+    std::fs::write(directory.join("record.json"), record).unwrap();
+    std::fs::write(
+        directory.join("log"),
+        b"yolo journal 1\n\x15\0\0\0\0\x01\0\0\x04link\x01\x02\x03old\x01\x02\x03new",
+    )
+    .unwrap();
+    rig.undo();
+    assert_eq!(rig.user("readlink link"), "old");
+}
