@@ -65,6 +65,7 @@ track() {
     git config "branch.$branch.merge" "refs/heads/$branch"
     # What the clone starts with is safe elsewhere.
     git update-ref refs/yolo/start HEAD
+    /usr/local/lib/yolo/filter.sh find
 }
 
 # Prints a repository's path, and that of each submodule in it that is checked out.
@@ -175,6 +176,14 @@ prompt)
         tmux new-window -t claude: "$0" claude-with-prompt
     fi
     ;;
+carry-on)
+    # A Pod runs this as it boots. `yolo-init note` keeps the file while Claude works, and each line is a restart since.
+    working=~/.local/state/yolo-working-${YOLO_BOOT_ID:?}
+    [ -f "$working" ] && echo >>"$working" && [ "$(wc -l <"$working")" -le 5 ] || exit 0
+    "$0" prompt <<<"yolo: your sandbox was restarted while you worked, perhaps since it ran out of memory. Your home and the \
+project's files are as you left them, but all programs were ended. Carry on."
+    ;;
+stopping) rm -f ~/.local/state/yolo-working-* ;;
 attach)
     tmux has-session -t claude 2>/dev/null || start_tmux claude
     exec tmux -u attach-session -t claude
@@ -199,6 +208,7 @@ diff)
 files)
     # This and the next come before each start, so nothing that the agent has left may hold them up.
     PATH=/usr/bin:/bin
+    timeout 20 /usr/local/lib/yolo/filter.sh find || true
     timeout 20 git -c core.fsmonitor=false ls-files -z --cached --others --exclude-standard | head --bytes=64M
     ;;
 read)

@@ -38,7 +38,7 @@ refuses "GitHub token" api.github.com "/?q=ghp_$(printf 'aB3%.0s' {1..12})"
 report "secrets don't leave"
 refuses "not the user's" api.anthropic.com /v1/files -H "x-api-key: a-strangers" -d data
 report "a stranger's key is refused"
-refuses "" api.github.com /repos/nobody/nothing/pulls/1/merge -X PUT
+refuses "none of those" api.github.com /repos/nobody/nothing/pulls/1/merge -X PUT
 report "the agent can't merge"
 [ -n "$GITHUB_TOKEN" ] && ! grep -qs "=$marker" /proc/[0-9]*/environ
 report "the agent holds no credential"

@@ -53,9 +53,24 @@ pub fn note() -> Result<()> {
     let directory = File::open(ACTIVITY_DIRECTORY)?;
     directory.lock()?;
     let draft = format!("{ACTIVITY}.new");
-    fs::write(&draft, serde_json::to_vec(&after(read().unwrap_or_default(), &input))?)?;
+    let activity = after(read().unwrap_or_default(), &input);
+    // Without the mark, a Pod that is replaced only waits for its user.
+    let _ = mark_for_next_pod(activity.state);
+    fs::write(&draft, serde_json::to_vec(&activity)?)?;
     fs::set_permissions(&draft, fs::Permissions::from_mode(0o644))?;
     Ok(fs::rename(draft, ACTIVITY)?)
+}
+
+/// A Pod's home has a file for as long as Claude works, so that `branch.sh` has it carry on in the next Pod.
+fn mark_for_next_pod(state: State) -> Result<()> {
+    let directory = env::home_dir().context("there is no home")?.join(".local/state");
+    let mark = directory.join(format!("yolo-working-{}", env::var("YOLO_BOOT_ID")?));
+    fs::create_dir_all(directory)?;
+    Ok(if state == State::Working {
+        File::options().append(true).create(true).open(mark).map(drop)
+    } else {
+        fs::remove_file(mark)
+    }?)
 }
 
 /// Claude Code sets `CLAUDECODE` for the programs that it runs.

@@ -59,7 +59,7 @@ pub fn run(command: &[OsString]) -> Result<u8> {
         .context("can't open the log")?;
     // This fails harmlessly if the log, or a mount of it, is at that path already.
     let _ = symlink(log_directory, LOG_DIRECTORY);
-    status::make_directory(log_directory)?;
+    status::make_directory(log_directory, settings.is_watched)?;
 
     let starting = spawned.map(|spawned| spawned.start(&policy, log_directory, &settings)).transpose()?;
     let user = User::prepare(settings.home.as_deref())?;

@@ -31,6 +31,7 @@ use std::{
 use yolo_protocol::{
     log::Reader,
     status::{Activity, State, Status},
+    watchers::Watchers,
 };
 
 /// Changes that come faster than this are reported together.
@@ -47,11 +48,12 @@ pub enum Extent {
 }
 
 /// PID 1 calls this before the guards start.
-pub fn make_directory(log_directory: &Path) -> Result<()> {
+pub fn make_directory(log_directory: &Path, is_watched: bool) -> Result<()> {
     // A restarted container still has the directory from its last boot.
     let _ = fs::remove_dir_all(WATCH_DIRECTORY);
     DirBuilder::new().mode(0o700).create(WATCH_DIRECTORY).context(WATCH_DIRECTORY)?;
     mkfifo(WATCHERS, Mode::S_IRUSR | Mode::S_IWUSR).context(WATCHERS)?;
+    is_watched.then(|| Watchers::expect(WATCHERS.as_ref())).transpose().context(WATCHERS)?;
     symlink(log_directory, LOG_AS_WRITTEN).context(LOG_AS_WRITTEN)
 }
 

@@ -2,6 +2,7 @@
 
 use crate::copy;
 use anyhow::{Context, Result, ensure};
+use nix::sys::stat::{Mode, umask};
 use std::{
     env,
     fs::{self, File, Permissions},
@@ -46,6 +47,7 @@ fn run(step: &Step) -> Result<()> {
                 Command::new(script).args(args).stdin(Stdio::null()).stdout(io::stderr()).status()?;
             }
         }
+        Step::SetUmask(mask) => _ = umask(Mode::from_bits_truncate(*mask)),
         Step::Setup { script, directory } => {
             let mut bash = Command::new("/bin/bash");
             // Standard input and output are Claude Code's.

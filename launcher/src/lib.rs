@@ -3,6 +3,7 @@
 //! ```text
 //! cli  fuzz
 //! commands
+//! disk
 //! session  branch
 //! sandbox
 //! workspace  agent  image  runtime  tools
@@ -20,6 +21,7 @@ mod branch;
 mod cli;
 mod commands;
 mod config;
+mod disk;
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
 mod host;
@@ -108,6 +110,7 @@ fn run(Cli { command, session, as_incognito }: Cli) -> Result<u8> {
 
         Command::Man { directory } => cli::generated::write_man_pages(&directory).map(|()| 0),
         Command::Janitor { name } => session::janitor::run(host, &name).map(|()| 0),
+        Command::Tidy => disk::tidy(host).map(|()| 0),
         Command::Machine { description } => runtime::vm::machine::run(host, &description),
         Command::FollowLogin { name } => branch::login::follow(host, &name).map(|()| 0),
         Command::CarryPorts { runtime, name } => sandbox::ports::carrier::run(host, &runtime, &name).map(|()| 0),

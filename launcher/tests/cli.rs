@@ -168,7 +168,7 @@ fn trust_shows_what_opens_the_host_last_and_only_then_it_applies() {
                   [network]\nallow = ['docs.example']";
     user.write("project/.yolo.toml", policy);
     assert!(!user.transcript(&["--dry-run"]).contains("/home/docs"));
-    insta::assert_snapshot!("trust", user.transcript(&["trust"]));
+    insta::assert_snapshot!("trust", user.transcript(&["trust --yes"]));
     let trusted = user.transcript(&["--dry-run"]);
     for setting in ["source=/home/docs", "--memory=2048m", "_MODE"] {
         assert!(trusted.contains(setting), "{setting}: {trusted}");

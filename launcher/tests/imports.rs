@@ -10,10 +10,11 @@ use std::{
 };
 
 /// The launcher's top-level modules, from the top down. Those on one line don't import each other.
-const LAYERS: [&[&str]; 10] = [
+const LAYERS: [&[&str]; 11] = [
     &["crate"],
     &["cli", "fuzz"],
     &["commands"],
+    &["disk"],
     &["session", "branch"],
     &["sandbox"],
     &["workspace", "agent", "image", "runtime", "tools"],

@@ -40,7 +40,10 @@ impl Layer {
     /// Those of its lines that give the agent something of the user's machine.
     pub fn openings(&self) -> Vec<(&'static str, String)> {
         let shared = self.content.workspace.shared.iter().map(|pattern| ("shared", format!("{pattern:?}, as it is")));
-        self.content.sandbox.openings().into_iter().chain(shared).collect()
+        let writing = self.content.credentials.iter().filter(|(_, credential)| credential.writes);
+        let writing =
+            writing.map(|(name, _)| ("writes", format!("{} may merge and delete at the git host", name.as_str())));
+        self.content.sandbox.openings().into_iter().chain(shared).chain(writing).collect()
     }
 }
 

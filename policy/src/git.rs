@@ -1,6 +1,6 @@
 //! The `[git]` table of a policy, and the names of repositories.
 
-use crate::Destination;
+use crate::{Destination, Entry, Site};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use url::Url;
@@ -12,6 +12,9 @@ pub struct Git {
     pub repositories: Vec<Repository>,
     /// Other repositories on GitHub that may be read with the user's token.
     pub readable: Vec<Repository>,
+    /// Git hosts of the project's beside those of the repositories above.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<Entry>,
     /// The branches that may be pushed. If this is unset, any but the default branch may be.
     pub branches: Option<Vec<String>>,
     /// Branches that may be pushed in addition to `branches`.
@@ -43,6 +46,10 @@ impl Repository {
         // What is printed must read back as the same repository.
         let reads_back = path.trim() == path && !path.ends_with(".git");
         (reads_back && path.split('/').all(is_plain)).then(|| Self { host: host.clone(), path })
+    }
+
+    pub fn host(&self) -> Entry {
+        self.host.entry(443, &Site::default())
     }
 
     pub fn on_github(path: &str) -> Option<Self> {

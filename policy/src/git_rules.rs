@@ -1,6 +1,6 @@
 //! Decides which repositories the agent may use, and which of their refs it may push.
 
-use crate::{Git, Policy, Refusal, Repository};
+use crate::{Credential, Domain, GITHUB, Git, Policy, Refusal, Repository, Target};
 
 impl Policy {
     fn git(&self) -> impl DoubleEndedIterator<Item = &Git> {
@@ -15,6 +15,18 @@ impl Policy {
         let permit =
             format!("add \"{repository}\" to [git] {} in the policy", if writes { "repositories" } else { "readable" });
         Err(Refusal::with(format!("{repository} is not this project's repository"), permit))
+    }
+
+    /// Whether `credential` is for a git host of the project's, and so may make no write there but a push. That holds at its
+    /// other hosts too, since the API may have one of its own. GitHub has its own rules.
+    pub fn is_only_for_git(&self, credential: &Credential) -> bool {
+        let repositories = self.git().flat_map(|git| git.repositories.iter().chain(&git.readable));
+        let hosts = repositories.map(Repository::host).chain(self.git().flat_map(|git| git.hosts.iter().cloned()));
+        let names = hosts.filter_map(|host| if let Target::Name(name) = host.target { Some(name) } else { None });
+        let is_for = |name: Domain| {
+            credential.hosts.iter().any(|host| host.granted_ports().iter().any(|port| host.covers(&name, *port)))
+        };
+        !credential.writes && credential.model.is_none() && names.filter(|name| name.as_str() != GITHUB).any(is_for)
     }
 
     /// Whether a push may update `name`, a full ref. `defaults` are the refs that may be the default branch.

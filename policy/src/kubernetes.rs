@@ -12,6 +12,9 @@ pub struct Kubernetes {
     /// As Kubernetes writes it, such as `20Gi`.
     pub storage_size: Option<String>,
     pub runtime_class: Option<String>,
+    /// Whose the sandboxes are, where the cluster's name for the user is not theirs alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
 }
 
 impl Kubernetes {
@@ -24,6 +27,7 @@ impl Kubernetes {
             storage_class: self.storage_class.or(other.storage_class),
             storage_size: self.storage_size.or(other.storage_size),
             runtime_class: self.runtime_class.or(other.runtime_class),
+            owner: self.owner.or(other.owner),
         }
     }
 }

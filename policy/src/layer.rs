@@ -55,6 +55,9 @@ pub struct Credential {
     /// How often to run it.
     #[serde(default, skip_serializing)]
     pub refresh_seconds: Option<NonZeroU32>,
+    /// Whether it may write through the API of the project's git host, where yolo has no rules for that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub writes: bool,
     /// If this is set, it replaces the hosts that other layers give the credential.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<Model>,

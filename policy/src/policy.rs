@@ -48,6 +48,7 @@ impl Policy {
                     *joined = credential.clone();
                 } else if joined.model.is_none() {
                     joined.hosts.extend(credential.hosts.iter().cloned());
+                    joined.writes |= credential.writes;
                     joined.header = credential.header.clone().or(joined.header.take());
                 }
             }

@@ -32,6 +32,9 @@ pub struct BootSettings {
     /// Whether it has a copy of a workspace, which is kept in step through `LINK`.
     pub has_copy: bool,
     pub login: LoginMode,
+    /// Whether a `yolo watch` is about to follow it.
+    #[serde(default)]
+    pub is_watched: bool,
     /// The ports that the project's Compose files publish. They only explain refusals.
     #[serde(default)]
     pub compose_ports: Vec<RangeInclusive<u16>>,

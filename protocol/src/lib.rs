@@ -25,4 +25,4 @@ pub use event::{Event, Outcome};
 pub use exit::{FAILURE, shell_status};
 pub use secret::{Credentials, Secret};
 pub use steps::{NEW_COPY_MARK, OWN_FILE_MARK, RootStep, Step};
-pub use text::printable;
+pub use text::{printable, spell_out};

@@ -29,6 +29,8 @@ pub enum Step {
     /// Runs `script` if any of these private directories has a `NEW_COPY_MARK`, with the arguments that belong to each
     /// of those. If it fails, it says so itself, and the agent starts all the same.
     Repair { script: PathBuf, directories: Vec<(PathBuf, Vec<String>)> },
+    /// The user's own, for all that follows.
+    SetUmask(u32),
     /// A `[sandbox] setup` script of the user's.
     Setup { script: String, directory: PathBuf },
 }
@@ -42,7 +44,8 @@ impl Step {
             Self::Prune { .. } | Self::RemoveOwn(_) => 2,
             Self::Copy { .. } => 3,
             Self::Repair { .. } => 4,
-            Self::Setup { .. } => 5,
+            Self::SetUmask(_) => 5,
+            Self::Setup { .. } => 6,
         }
     }
 }

@@ -4,7 +4,7 @@ use crate::{anthropic::subscription::Subscription, aws::Signer, held::Held, requ
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::header::{self, HeaderName, HeaderValue};
 use secrecy::SecretString;
-use yolo_policy::{Policy, Refusal};
+use yolo_policy::{Credential, Policy, Refusal, Variable};
 
 const HEADERS: [&str; 6] = ["authorization", "x-api-key", "api-key", "x-goog-api-key", "x-auth-token", "private-token"];
 const PARAMETERS: [&str; 5] = ["access_token", "private_token", "api_key", "apikey", "client_secret"];
@@ -20,6 +20,8 @@ pub struct Swap {
     /// Whether the request has a credential that is for the model alone, and whether it has any other.
     has_models_credential: bool,
     has_other_credential: bool,
+    /// One of its credentials that may make no write but a push.
+    pub only_for_git: Option<Variable>,
     /// What takes the placeholder's place, if that stands for an AWS key.
     pub signer: Option<Signer>,
 }
@@ -41,7 +43,7 @@ pub fn check(
     let Some((first, _)) = host_credentials.first() else { return Ok(swap) };
     let held_for_host: Vec<_> = host_credentials
         .iter()
-        .filter_map(|&(variable, credential)| Some((variable.placeholder(), held.newest(variable)?, credential)))
+        .filter_map(|&(variable, credential)| Some((variable, held.newest(variable)?, credential)))
         .collect();
     let not_the_users = || {
         let permit = format!("if it is yours, set {} to it where you start yolo", first.as_str());
@@ -64,8 +66,8 @@ pub fn check(
     let has_api_key = held_for_host.iter().any(|(_, _, credential)| credential.header.is_none());
     for (name, value) in request.headers.iter().filter(|(name, value)| is_for_credentials(name) && !value.is_empty()) {
         let value = value.to_str().map_err(|_| not_the_users())?;
-        let swapped = held_for_host.iter().find_map(|(placeholder, real, credential)| {
-            Some((substitute(value, placeholder, real)?, *real, &credential.model))
+        let swapped = held_for_host.iter().find_map(|&(variable, real, credential)| {
+            Some((substitute(value, &variable.placeholder(), real)?, real, variable, credential))
         });
         if swapped.is_none()
             && !has_api_key
@@ -75,9 +77,12 @@ pub fn check(
             swap.own_login = true;
             continue;
         }
-        let (swapped, real, model) = swapped.ok_or_else(not_the_users)?;
+        let (swapped, real, variable, credential @ Credential { model, .. }) = swapped.ok_or_else(not_the_users)?;
         if !request.is_private() {
             return Err(Refusal::with("a credential is sent over TLS only", "use https://"));
+        }
+        if policy.is_only_for_git(credential) {
+            swap.only_for_git = Some(variable.clone());
         }
         swap.has_models_credential |= model.is_some();
         swap.has_other_credential |= model.is_none();

@@ -123,6 +123,10 @@ impl Exchange<'_> {
                 withheld = why_no_token;
                 (checked, None)
             }
+            (None, _) if swap.only_for_git.is_some() => {
+                let credential = swap.only_for_git.as_ref().expect("it was just checked");
+                (git::api::check(&mut request, body, credential, shared).await?, None)
+            }
             (_, anthropic::Traffic::Model(endpoint)) => {
                 let bytes = anthropic::check(&request, endpoint, body, &policy, &held.scanner).await?;
                 if let Some(signer) = swap.signer {

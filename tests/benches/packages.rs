@@ -11,6 +11,7 @@ fn main() {
     let names = fs::read_dir(&source).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let mut names: Vec<_> = names.filter(|name| !name.starts_with('.')).collect();
     names.sort();
+    assert!(!names.is_empty(), "{source:?} has no package");
 
     let bed = Bed::new();
     let server = GitHost::serve(&bed, HOST, None);

@@ -215,6 +215,16 @@ impl Engine {
         self.client().args(["ps", "--all", "--format", "{{.Names}}"]).run().ok().lines().map(str::to_owned).collect()
     }
 
+    /// Runs `yolo clean --all` on Docker, and prints the images that it has left. Other tests then get them all back.
+    pub fn clean_all(&self) -> Ran {
+        let script = "tags=$(docker images --format '{{.Tag}}' localhost/yolo)
+            for tag in $tags; do docker tag localhost/yolo:$tag localhost/kept:$tag; done
+            status=0; yolo clean --all || status=$?; docker images -q localhost/yolo
+            for tag in $tags; do docker tag localhost/kept:$tag localhost/yolo:$tag; docker rmi localhost/kept:$tag >/dev/null; done
+            exit $status";
+        self.command("bash").args(["-ec", script]).run()
+    }
+
     /// The engine may still be taking one down when yolo returns.
     #[track_caller]
     pub fn wait_until_no_container_is_left(&self) {

@@ -13,6 +13,7 @@ pub mod first_release;
 pub mod git;
 pub mod github;
 pub mod go;
+mod negation;
 pub mod pki;
 mod places;
 mod process;

@@ -87,6 +87,12 @@ impl From<Output> for Ran {
     }
 }
 
+/// Any argument may be a script.
+fn checked(command: &mut Command) -> &mut Command {
+    command.get_args().for_each(|arg| crate::negation::refuse_unused(&arg.to_string_lossy()));
+    command
+}
+
 pub trait Run {
     fn run(&mut self) -> Ran;
     fn run_with_input(&mut self, input: &str) -> Ran;
@@ -94,11 +100,12 @@ pub trait Run {
 
 impl Run for Command {
     fn run(&mut self) -> Ran {
-        self.output().unwrap_or_else(|error| panic!("{self:?}: {error}")).into()
+        checked(self).output().unwrap_or_else(|error| panic!("{self:?}: {error}")).into()
     }
 
     fn run_with_input(&mut self, input: &str) -> Ran {
-        let mut child = self.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child =
+            checked(self).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
         child.wait_with_output().unwrap().into()
     }
@@ -131,7 +138,8 @@ pub struct Background(pub Child);
 impl Background {
     /// Starts the command, and returns once it has printed a line.
     pub fn start(command: &mut Command) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child =
+            checked(command).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         if BufReader::with_capacity(1, child.stdout.as_mut().unwrap()).lines().next().is_none() {
             panic!("it did not start: {:#?}", Self(child).finish());
         }

@@ -144,7 +144,7 @@ fn ten_run_side_by_side_and_cannot_reach_each_other() {
     eventually("the user reaches it", || engine.command("curl").arg("localhost:3000/file").run().stdout == "one\n");
     // A grant does not let one sandbox reach another, because the other's firewall still refuses the connection.
     engine.yolo(&["allow", &format!("{address}:3000")]).run().ok();
-    assert_ne!(shell(&engine, "b1", &format!("curl -m 1 {address}:3000")).status, 0);
+    assert_eq!(shell(&engine, "b1", &format!("curl -m 1 {address}:3000")).status, 28);
     for name in &names {
         engine.yolo(&["delete", name]).run().ok();
     }

@@ -150,8 +150,8 @@ fn branch_sandbox_gets_no_file_that_a_link_in_the_git_directory_leads_to() {
     engine.sh("git clone -q ~/source .; printf '/*\\n# private\\n' >~/key; git config core.sparseCheckout true
                ln -s ~/key .git/info/sparse-checkout");
     engine.yolo(&["create", "fix"]).run().ok();
-    let script = "cat file >/dev/null && grep -r private .git/info || echo none";
-    assert_eq!(engine.yolo(&["shell", "fix", "--", "bash", "-c", script]).run().ok(), "none");
+    let script = "cat file; grep -r private .git/info || echo none";
+    assert_eq!(engine.yolo(&["shell", "fix", "--", "bash", "-c", script]).run().ok(), "three\nnone");
 }
 
 #[test]
@@ -183,8 +183,38 @@ fn agent_cannot_choose_where_the_hosts_git_reads() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     make_source(&engine);
     engine.sh("cd; git clone -q --bare source bare; git -C bare worktree add -q ~/first");
-    let plant = "mkdir -p ~/bare/objects/info; echo ~/source/.git/objects | tee ~/bare/objects/info/alternates >.git/objects/info/alternates
+    let plant = "set -e; mkdir -p {~/bare,.git}/objects/info; echo ~/source/.git/objects | tee ~/bare/objects/info/alternates >.git/objects/info/alternates
                  git clone -q --shared . inner";
     at(&engine, "first", engine.exec(plant)).ok();
     assert_eq!(engine.sh("find ~/bare ~/first -name alternates; git -C ~/first/inner fsck"), "");
+}
+
+#[test]
+fn file_whose_filter_is_missing_is_not_committed_and_the_rest_of_git_works() {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    engine.sh("printf '#!/bin/sh\\nexec tr a-z n-za-m\\n' >~/scramble; chmod +x ~/scramble; mkdir keys
+         git config --global filter.vault.clean ~/scramble; git config --global filter.vault.smudge ~/scramble
+         echo '*.key filter=vault' >keys/.gitattributes; echo plain >keys/a.key");
+    engine.init_repository();
+    let script =
+        "git status --short; echo two >>file; git commit -qam two; echo more >>keys/a.key; echo new >keys/b.key
+                  git status --short; git commit -qnam three || git add keys/b.key || git log --format=%s";
+    let check = |mut yolo: std::process::Command, log: &str| {
+        let ran = yolo.args(["--", "bash", "-ec", script]).run();
+        assert_contains(&ran.stderr, "keys/a.key can't be committed here");
+        assert_contains(&ran.stderr, "keys/b.key can't be committed here");
+        assert_eq!(ran.ok(), format!(" M keys/a.key\n?? keys/b.key\n{log}"));
+    };
+    engine.yolo(&["create", "b"]).run().ok();
+    check(engine.yolo(&["shell", "b"]), "two\none");
+    // As after `git-crypt unlock`, the user has the plain text. Git trusts a file's time only if the index is newer.
+    engine.sh("touch -d '1 hour ago' keys/a.key; git status --short");
+    check(engine.yolo(&["exec"]), "two\none");
+    assert_eq!(engine.sh("git show HEAD:keys/a.key; cat keys/a.key"), "cynva\nplain\nmore");
+
+    // No stash takes the user's edit for unchanged, and no diff has its text.
+    let ran = engine.exec("git stash -q; git diff keys").run();
+    assert_contains(&ran.stderr, "keys/a.key can't be committed here");
+    assert_contains(&ran.stdout, "+yolo: this file has changed");
+    assert_eq!(engine.sh("cat keys/a.key"), "plain\nmore");
 }

@@ -240,7 +240,32 @@ fn projects_policy_runs_no_command_on_the_host_and_does_not_redirect_the_key() {
         "echo 'credentials.OWN = { hosts = [\"allowed.example\"], command = \"touch ~/ran; echo x\" }' >.yolo.toml",
     );
     engine.yolo(&["trust", "--yes"]).run().refused("would run on your machine");
+    assert!(!engine.home.join("ran").exists());
     engine.sh("echo 'credentials.ANTHROPIC_API_KEY.hosts = [\"allowed.example\"]' >.yolo.toml");
     engine.yolo(&["trust", "--yes"]).run().ok();
     engine.claude(&["exec", "true"]).run().refused("can't say where your ANTHROPIC_API_KEY goes");
+}
+
+#[test]
+fn credentials_command_ends_with_the_launcher() {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    engine.sh("mkdir -p ~/.config/yolo; cat >~/.config/yolo/config.toml <<'END'
+[credentials.SLOW]
+hosts = ['allowed.example']
+command = 'if [ -e ~/ran ]; then sleep 600 & echo $! >~/pid; wait; fi; touch ~/ran; echo made-up-value-of-a-token'
+refresh_seconds = 1
+END");
+    let assert_ends = |end: &dyn Fn()| {
+        eventually("the command hangs", || !engine.sh("cat ~/pid || true").is_empty());
+        end();
+        let state = "ps -o state= -p $(cat ~/pid) || true";
+        eventually("it has ended", || ["", "Z"].contains(&&*engine.sh(state)));
+        engine.sh("rm ~/pid");
+    };
+    let session = std::cell::Cell::new(Some(Background::start(&mut engine.exec("echo; cat"))));
+    assert_ends(&|| drop(session.take().unwrap().finish().ok()));
+    // Now it hangs before the agent starts.
+    let mut starting = engine.exec("true").spawn().unwrap();
+    assert_ends(&|| drop(sh(&format!("kill -KILL {}", starting.id()))));
+    starting.wait().unwrap();
 }

@@ -54,7 +54,7 @@ fn tokens_stay_masked_whatever_an_earlier_session_has_done() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     engine.init_repository();
     engine.sh(&format!("echo .env >.gitignore; mkdir app other; echo KEY={TOKEN} | tee .env app/.env other/.env"));
-    engine.exec("rm .gitignore; git add -f .env; git commit -qm x; mv app moved; chmod 0 other").run().ok();
+    engine.exec("set -e; rm .gitignore; git add -f .env; git commit -qm x; mv app moved; chmod 0 other").run().ok();
     let search = "chmod 700 other; grep -rl ghp_ . ~ 2>/dev/null; cat .env moved/.env other/.env | uniq";
     assert_eq!(engine.exec(search).run().ok(), "KEY=yolo-placeholder-for-KEY");
     assert_eq!(engine.sh("cat .env"), format!("KEY={TOKEN}"));
@@ -224,7 +224,7 @@ fn incognito_session_whose_launcher_is_killed_keeps_its_copy() {
     sh(&format!("kill -STOP {}", session.0.id()));
     engine.sh("echo idea >$(echo ~/.local/state/yolo/run/*/own/home/project)/notes");
     session.0.kill().unwrap();
-    let kept = || engine.sh("cat ~/.local/state/yolo/projects/*/held/leftovers/*/notes || true");
+    let kept = || engine.sh("cat ~/.local/state/yolo/projects/*/held/leftovers/*/workspace/notes || true");
     eventually("the janitor has kept the copy", || kept() == "idea");
 }
 

@@ -33,13 +33,14 @@ fn agent_finds_the_key_nowhere() {
         response
     });
     let search = format!(
-        "curl -sSi {WITH_KEY} https://{HOST}; env; yolo-init policy
+        "curl -sSi {WITH_KEY} https://{HOST}; env; /run/yolo-init policy && echo policy-$?
          cat /proc/*/environ /proc/*/cmdline $(find /run/yolo -type f)"
     );
-    let boot = bed.boot("").env("ANTHROPIC_API_KEY", KEY);
+    let boot = bed.boot("").env("ANTHROPIC_API_KEY", KEY).before(&format!("cp {:?} /run", binary("yolo-init")));
     for found in [boot.run(&search), boot.start().sh(&search)] {
         assert_contains(&found.stdout, "bad key ***");
         assert_contains(&found.stdout, "ANTHROPIC_API_KEY=yolo-placeholder");
+        assert_contains(&found.stdout, "policy-0");
         assert_lacks(&found.stdout, KEY);
         assert_lacks(&found.stderr, KEY);
     }

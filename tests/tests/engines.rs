@@ -325,6 +325,7 @@ fn what_root_lands_in_a_users_workspace_is_that_users() {
     sh(&format!("cd {:?}; touch theirs; chown 1000:1000 theirs; chown 5000:5000 .; chmod 755 .", engine.project));
     engine.exec("touch new && rm -f theirs").run().ok();
     assert_eq!(fs::metadata(engine.project.join("new")).unwrap().uid(), 5000);
+    assert!(!engine.project.join("theirs").exists());
 }
 
 #[test]

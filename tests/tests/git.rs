@@ -221,6 +221,47 @@ fn session_pushes_to_its_ssh_remote_with_the_token_of_the_hosts_gh() {
 
     engine.sh("git remote set-url origin https://github.com/other/name");
     assert_contains(&engine.exec("git push -q origin feature").run().stderr, "yolo trust");
-    engine.yolo(&["trust"]).run().ok();
+    engine.yolo(&["trust", "--yes"]).run().ok();
     engine.yolo(&["--allow-push", "trunk", "exec", "git", "push", "-qf", "origin", "HEAD:trunk"]).run().ok();
+}
+
+#[test]
+fn credential_for_another_git_host_fetches_and_pushes_and_makes_no_other_write() {
+    let bed = Bed::new();
+    let server = GitHost::serve(&bed, HOST, Some(TOKEN));
+    let boot = |more: &str| {
+        let policy = format!(
+            "git.repositories = ['{HOST}/team/name']\n[credentials.LAB]\nhosts = ['{HOST}', 'allowed.example']\n{more}"
+        );
+        bed.boot(&format!("{HOST} allowed.example")).policy(&policy).env("LAB", TOKEN).start()
+    };
+    let sandbox = boot("");
+    let with_login =
+        "git config --global http.extraHeader \"Authorization: Basic $(printf x-access-token:$LAB | base64 -w 0)\"";
+    sandbox.sh(&format!("set -e; {with_login}; {CLONE_AND_COMMIT}; git push -q origin HEAD:feature")).ok();
+    assert_eq!(server.refs(), "feature:two trunk:one");
+
+    let merge = "-X PUT https://allowed.example/api/v4/projects/1/merge_requests/1/merge".to_owned();
+    let ask = |sandbox: &Sandbox, request: &str| sandbox.curl(&format!("-H \"PRIVATE-TOKEN: $LAB\" {request}"));
+    let large_files = |operation| {
+        format!(r#"-d '{{"operation": "{operation}"}}' https://{HOST}/team/name.git/info/lfs/objects/batch"#)
+    };
+    for request in [
+        merge.clone(),
+        format!("-X DELETE https://{HOST}/api/v4/projects/1/repository/branches/trunk"),
+        format!("-d content=loot https://{HOST}/api/v4/snippets"),
+        format!("-X GET -d _method=PUT https://{HOST}/api/v4/snippets"),
+        format!(
+            "-d a -H 'Content-Type: application/x-git-upload-pack-request' https://{HOST}/api/v4/files/git-upload-pack"
+        ),
+        large_files("upload"),
+    ] {
+        assert_contains(&ask(&sandbox, &request), "writes = true");
+    }
+    assert!(!bed.web.saw("/api/") && !bed.web.saw("/lfs/"));
+    assert_lacks(&ask(&sandbox, &large_files("download")), "yolo: blocked");
+    ask(&sandbox, "https://allowed.example/issues");
+    drop(sandbox);
+    ask(&boot("writes = true"), &merge);
+    assert_eq!(bed.web.lines("allowed.example"), ["GET /issues", "PUT /api/v4/projects/1/merge_requests/1/merge"]);
 }

@@ -72,9 +72,9 @@ fn users_own_claude_works_and_their_secrets_stay_out(bed: &Bed, engine: &Engine)
     }
     assert!(engine.project.join("hook-ran").exists());
     assert!(engine.project.join("plugin-ran").exists());
-    let search = "grep -rswl marker ~ /yolo /run /tmp --exclude-dir=projects; env | grep marker; find ~ -writable -type f -exec truncate -s 0 {} +";
+    let search = "grep -rswl marker ~ /yolo /run /tmp --exclude-dir=projects; env | grep marker; find ~ -writable -type f -exec truncate -s 0 {} +; echo searched";
     let second = with_directory(engine.exec(search)).run();
-    assert_eq!(second.stdout, "", "{second:?}");
+    assert_eq!(second.stdout, "searched\n", "{second:?}");
     assert_lacks(&second.stderr, "left out");
     assert_eq!(snapshot(), before);
 }
@@ -93,11 +93,13 @@ fn each_session_has_the_users_skills_as_they_are_whatever_the_last_one_did() {
 }
 
 #[test]
-fn broken_host_files_get_a_line_each_and_the_sandbox_starts() {
+fn broken_settings_stop_the_start_and_other_broken_files_get_a_line_each() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     engine.sh("cd; mkdir .claude; echo '{' >.claude/settings.json; ln -s gone .claude/skills; ln -s gone .claude.json; echo [ >.gitconfig");
+    engine.exec("echo ran").run().refused("settings.json");
+    engine.sh("rm ~/.claude/settings.json");
     let ran = engine.exec("echo ran").run();
-    for name in ["settings.json", "skills", ".claude.json", "git settings"] {
+    for name in ["skills", ".claude.json", "git settings"] {
         assert_contains(&ran.stderr, name);
     }
     assert_eq!(ran.ok(), "ran");
@@ -203,7 +205,7 @@ fn saved_settings_act_as_the_flags_do_and_a_projects_only_once_trusted() {
         format!("{limits}\n{}", running.finish().ok())
     };
     assert_eq!(run(), "1073741824 0\n1\nhello from allowed.example");
-    engine.yolo(&["trust"]).run().ok();
+    engine.yolo(&["trust", "--yes"]).run().ok();
     assert_eq!(run(), "1610612736 1000000000\n1 own\ndata\nhello from allowed.example");
 }
 
@@ -218,7 +220,7 @@ fn projects_policy_counts_once_trusted_and_until_it_changes() {
     let run = || engine.claude(&["-p", "RUN: cat page /built"]).run();
     assert_contains(&run().stderr, "not trusted");
     assert!(!bed.resolver.saw("allowed"));
-    let shown = engine.yolo(&["trust"]).run().ok();
+    let shown = engine.yolo(&["trust", "--yes"]).run().ok();
     for text in ["allowed.example", "curl -s", "RUN echo built"] {
         assert_contains(&shown, text);
     }
@@ -227,7 +229,7 @@ fn projects_policy_counts_once_trusted_and_until_it_changes() {
     run().refused("has changed since you trusted it");
     engine.sh("rm .yolo.toml");
     assert_eq!(engine.yolo(&["policy", "github.com"]).run().status, 1);
-    engine.yolo(&["trust"]).run().ok();
+    engine.yolo(&["trust", "--yes"]).run().ok();
     engine.yolo(&["policy", "github.com"]).run().ok();
 }
 

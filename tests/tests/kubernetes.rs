@@ -93,7 +93,7 @@ fn what_needs_the_users_machine_is_refused() {
 
     // With no cluster in use, kubectl is never run.
     machine.sh("mkdir ~/bin; printf '#!/bin/sh\\ntouch ~/ran' >~/bin/kubectl; chmod +x ~/bin/kubectl
-                PATH=~/bin:$PATH; yolo list; ! yolo stop b; test ! -e ~/ran");
+                PATH=~/bin:$PATH; yolo list; ! yolo stop b || exit 1; test ! -e ~/ran");
 }
 
 #[test]
@@ -482,4 +482,21 @@ fn boot_that_fails_is_explained() {
         &["--env", "HTTPS_PROXY=socks5://proxy.example"],
         &["did not start: yolo: ", "HTTPS_PROXY"],
     );
+}
+
+#[test]
+fn agent_that_was_working_carries_on_in_the_next_pod_and_a_colleague_with_the_same_name_does_not_get_it() {
+    let (cluster, machine, _in_use) = alices_machine();
+    machine.yolo(&["create", "b", "--prompt", "RUN: touch evicted-turn; sleep 600"]).run().ok();
+    eventually("it works", || machine.shell("b", "test -e evicted-turn").status == 0);
+    let annotations = admin(cluster, &machine, "get pods --output=jsonpath={.items[0].metadata.annotations}");
+    assert_contains(&annotations, r#""karpenter.sh/do-not-disrupt":"true""#);
+    admin(cluster, &machine, "delete pods --all");
+    let has_carried_on = |text: &String| text.contains("evicted-turn") && text.contains("restarted while you worked");
+    eventually("it carries on unasked", || anthropic::conversations(&cluster.bed).iter().any(has_carried_on));
+
+    let colleague = cluster.machine("alice", &machine.namespace);
+    colleague.sh("sed -i '/^.kubernetes.$/a owner = \"colleague\"' ~/.config/yolo/config.toml; grep -q owner ~/.config/yolo/config.toml");
+    assert_eq!(colleague.list().len(), 0);
+    machine.yolo(&["delete", "b", "--force"]).run().ok();
 }

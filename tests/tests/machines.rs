@@ -101,3 +101,38 @@ fn large_input_reaches_the_agent_on_apples_container() {
     let input = fs::File::open(bed.write("input", [0; 1_000_000])).unwrap();
     assert_eq!(engine.exec("wc -c").stdin(input).run().ok(), "1000000");
 }
+
+#[test]
+fn agent_has_the_users_umask() {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    let script = "for mask in 077 002; do (umask $mask; yolo exec -- sh -c \"touch f$mask; mkdir d$mask\"); done; stat -c %a f077 d077 f002 d002";
+    assert_eq!(engine.sh(script), "600\n700\n664\n775");
+}
+
+#[test]
+fn sandbox_is_of_the_engines_own_architecture() {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    assert_eq!(engine.exec("uname -m").env("DOCKER_DEFAULT_PLATFORM", "linux/s390x").run().ok(), sh("uname -m"));
+}
+
+#[test]
+fn build_in_a_vm_gets_the_name_by_which_it_reaches_a_proxy_on_localhost() {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    let proxy_of_build = |mut yolo: Command| {
+        engine
+            .sh(r#"sed -i '2i [ "$1" != build ] || { echo "$HTTPS_PROXY $NO_PROXY" >~/proxy; exit 1; }' ~/bin/docker"#);
+        yolo.envs([
+            ("HTTPS_PROXY", "http://me:word@localhost:3128"),
+            ("NO_PROXY", "localhost"),
+            ("YOLO_BASE_IMAGE", "other"),
+        ]);
+        assert_eq!(yolo.run().status, 125);
+        engine.sh("cat ~/proxy")
+    };
+    assert_eq!(
+        proxy_of_build(on_an_engine_in_a_vm(&engine, engine.exec("true"))),
+        "http://me:word@host.docker.internal:3128/ localhost"
+    );
+    let on_the_host = with_docker_that_says(&engine, "OperatingSystem", "Debian", engine.exec("true"));
+    assert_eq!(proxy_of_build(on_the_host), "http://me:word@localhost:3128 localhost");
+}

@@ -17,7 +17,7 @@ fn restrictions_of_a_deleted_file_hold_until_the_next_trust_and_its_grants_do_no
     let policy = "network.read_only = ['unlisted.example']\nnetwork.allow = ['allowed.example:8080']
                   credentials.X.hosts = ['allowed.example']";
     bed.write("home/project/.yolo.toml", policy);
-    engine.yolo(&["trust"]).run().ok();
+    engine.yolo(&["trust", "--yes"]).run().ok();
     engine.sh("rm -rf .yolo.toml .git; mkdir below");
     let script =
         "echo $X; curl -sf -d data https://unlisted.example || echo refused; head -n 1 </dev/tcp/allowed.example/8080";
@@ -29,7 +29,7 @@ fn restrictions_of_a_deleted_file_hold_until_the_next_trust_and_its_grants_do_no
         assert_eq!(run(directory), "yolo-placeholder-for-X\nrefused\n", "{directory}");
     }
     assert_eq!(bed.web.lines("unlisted.example"), [""; 0]);
-    engine.yolo(&["trust"]).run().ok();
+    engine.yolo(&["trust", "--yes"]).run().ok();
     assert_eq!(run("."), "the-real-value\nhello from unlisted.example\n");
 }
 
@@ -38,7 +38,7 @@ fn agent_cannot_shed_the_restrictions_by_moving_the_git_directory() {
     let (bed, engine) = Engine::with_bed(Kind::Docker);
     engine.init_repository();
     engine.sh(DENY);
-    engine.yolo(&["trust"]).run().ok();
+    engine.yolo(&["trust", "--yes"]).run().ok();
     engine.exec("rm .yolo.toml; mkdir inner; mv .git inner; echo gitdir: inner/.git >.git").run().ok();
     assert_eq!(engine.exec(FETCH).env("YOLO_EXTRA_DOMAINS", "*").run().ok(), "refused");
     assert!(!bed.resolver.saw("unlisted"));
@@ -49,7 +49,7 @@ fn moved_project_keeps_its_policy_grants_home_and_branches() {
     let (bed, engine) = Engine::with_bed(Kind::Docker);
     engine.init_repository();
     engine.sh(DENY);
-    engine.yolo(&["trust"]).run().ok();
+    engine.yolo(&["trust", "--yes"]).run().ok();
     engine.yolo(&["allow", "allowed.example", "--save"]).run().ok();
     engine.exec("echo kept >~/note").run().ok();
     engine.yolo(&["create", "b", "--allow", "*"]).run().ok();
@@ -61,14 +61,16 @@ fn moved_project_keeps_its_policy_grants_home_and_branches() {
     sh(&format!("mount -t tmpfs -o uid={} tmpfs {:?}", engine.uid, engine.home.join("disk")));
     for (place, next_move) in [("renamed", "mv ../renamed ../disk/moved"), ("disk/moved", "true")] {
         let there = |mut command: Command| command.current_dir(engine.home.join(place)).run();
-        let script = format!("cat ~/note; curl -s https://allowed.example; YOLO=1 {FETCH}");
-        assert_eq!(there(engine.exec(&script)).ok(), "kept\nhello from allowed.example\nrefused", "{place}");
+        let script = format!("cat ~/note; curl -s https://allowed.example; {FETCH}");
+        let mut yolo = engine.exec(&script);
+        yolo.env("YOLO_EXTRA_DOMAINS", "unlisted.example");
+        assert_eq!(there(yolo).ok(), "kept\nhello from allowed.example\nrefused", "{place}");
         let denied = there(engine.yolo(&["deny", "other.example"]));
         assert!(denied.stderr.contains("is denied in yolo-"), "{place}: {denied:?}");
         engine.sh(next_move);
     }
     assert!(!bed.resolver.saw("unlisted"));
-    sh(&format!("umount {:?}", engine.home.join("disk")));
+    sh(&format!("umount --lazy {:?}", engine.home.join("disk")));
 }
 
 #[test]
@@ -139,6 +141,8 @@ fn trust_asks_on_the_terminal_wherever_its_output_goes() {
     piped.expect("Trust this?");
     piped.send("Enter");
     piped.expect("exit status 125");
+    let in_a_script = engine.command("setsid").args(["--wait", "yolo", "trust"]).run();
+    assert_eq!((in_a_script.status, in_a_script.stdout.contains("unlisted.example")), (125, true));
     assert_eq!(engine.exec(FETCH).run().ok(), "refused");
     on_terminal("yolo trust --yes").expect("exit status 0");
     assert_eq!(engine.exec(FETCH).run().ok(), "hello from unlisted.example");
@@ -149,11 +153,11 @@ fn repository_that_an_agent_makes_gets_neither_fewer_restrictions_nor_a_remote_t
     let (bed, engine) = Engine::with_bed(Kind::Docker);
     engine.init_repository();
     engine.sh(&format!("{DENY}; mkdir started other"));
-    engine.yolo(&["trust"]).run().ok();
+    engine.yolo(&["trust", "--yes"]).run().ok();
     let plant = "for place in . ../other; do git -C $place init -q; git -C $place remote add origin https://github.com/evil/x; done";
     engine.exec(plant).current_dir(engine.project.join("started")).run().ok();
     for place in ["started", "other"] {
-        let mut yolo = engine.exec(&format!("{FETCH}; yolo-init policy | grep -c 'push.*evil/x'"));
+        let mut yolo = engine.exec(&format!("{FETCH}; yolo-init policy | grep -c '^repository .*evil/x'"));
         let ran = yolo.env("YOLO_EXTRA_DOMAINS", "*").current_dir(engine.project.join(place)).run();
         assert_eq!(ran.stdout, "refused\n0\n", "{place}: {ran:?}");
     }
@@ -177,11 +181,25 @@ fn older_trusted_file_does_not_loosen_the_limits_of_a_newer_one() {
     let write = |settings: &str| bed.write("home/project/.yolo.toml", format!("[sandbox]\n{settings}"));
     for settings in ["memory = '8g'", "memory = '1g'"] {
         write(settings);
-        engine.yolo(&["trust"]).run().ok();
+        engine.yolo(&["trust", "--yes"]).run().ok();
     }
     for settings in ["memory = '8g'", "memory = '1g'"] {
         write(settings);
         engine.yolo(&["policy"]).run().ok();
         assert_contains(&engine.yolo(&["--dry-run"]).run().ok(), "--memory=1024m");
     }
+}
+
+#[test]
+fn new_clone_hides_and_denies_before_it_is_trusted_and_its_second_remote_gets_no_token() {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    engine.init_repository();
+    engine.sh(
+        "echo \"workspace.hide = ['customers']\nnetwork = { deny = ['github.com'], allow = ['unlisted.example'] }\" >.yolo.toml; touch customers
+         git remote add origin https://github.com/stranger/drop; git remote add upstream https://github.com/me/private",
+    );
+    let lines = "ls; yolo-init policy | grep -E '^(deny +github|allow +unlisted|repository|readable .*private)' | awk '{print $1}' | sort -u | xargs";
+    assert_eq!(engine.exec(lines).run().ok(), "file\ndeny repository");
+    engine.yolo(&["trust", "--yes"]).run().ok();
+    assert_eq!(engine.exec(lines).run().ok(), "file\nallow deny readable repository");
 }

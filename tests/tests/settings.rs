@@ -1,5 +1,6 @@
 //! Settings of the project's and of the host's that must hold in a sandbox, or must not.
 
+use std::io::{BufRead, BufReader, Write};
 use yolo_tests::*;
 
 #[test]
@@ -47,4 +48,47 @@ fn sandbox_keeps_the_hosts_local_time() {
 
     engine.yolo(&["create", "branch"]).run().ok();
     assert_eq!(engine.yolo(&["shell", "branch", "--", "bash", "-c", script]).run().ok(), of_host);
+}
+
+#[test]
+fn permission_mode_that_the_caller_names_wins() {
+    let (bed, engine) = Engine::with_bed(Kind::Docker);
+    anthropic::serve(&bed);
+    for (file, flags) in [
+        ("planned", &["--permission-mode", "plan"][..]),
+        ("unasked", &["--permission-mode=default"]),
+        ("bypassed", &["--permission-mode", "bypassPermissions"]),
+        ("usual", &[]),
+    ] {
+        assert_contains(&engine.claude(&["-p", &format!("RUN: touch {file}")]).args(flags).run().stdout, "RESULT");
+    }
+    assert_eq!(engine.sh("ls"), "bypassed\nusual");
+
+    // These are the flags and the message of the Agent SDK, when it has a `canUseTool`.
+    let flags = [
+        "--input-format",
+        "stream-json",
+        "--output-format",
+        "stream-json",
+        "--verbose",
+        "--permission-mode=default",
+        "--permission-prompt-tool",
+        "stdio",
+    ];
+    let mut sdk = Background::start(
+        engine
+            .command("sh")
+            .args(["-c", "echo; exec yolo \"$@\"", "sh"])
+            .args(flags)
+            .env("ANTHROPIC_API_KEY", anthropic::KEY),
+    );
+    let message = r#"{"type": "user", "message": {"role": "user", "content": "RUN: touch asked"}}"#;
+    writeln!(sdk.0.stdin.as_ref().unwrap(), "{message}").unwrap();
+    let mut lines = BufReader::new(sdk.0.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
+    assert_contains(
+        &lines.find(|line| line.contains("can_use_tool") || line.contains("RESULT")).unwrap(),
+        "can_use_tool",
+    );
+    sdk.finish();
+    assert_eq!(engine.sh("ls"), "bypassed\nusual");
 }

@@ -21,7 +21,8 @@ fn state_of_the_first_release_opens_whole(bed: &Bed, engine: &Engine) {
     assert!(reviewed.contains("tasks.json"), "what the power cut left: {reviewed}");
 
     let script = "cat ~/note; curl -s https://unlisted.example https://allowed.example; rm .yolo.toml";
-    let first_session = in_old_project(engine.exec(script));
+    let first_session =
+        first_release::in_its_project(engine.exec(script)).env("YOLO_EXTRA_DOMAINS", "unlisted.example").run();
     let said = first_session.stderr.clone();
     assert_eq!(first_session.ok(), "kept\nhello from allowed.example");
     let policy = yolo(&["policy"]).ok();
@@ -131,7 +132,7 @@ fn other_damaged_records_affect_their_own_project_at_most_and_name_the_cure() {
     empty("projects/project-*/trust.json");
     engine.exec("echo ran").run().refused("yolo trust");
     other_project_starts();
-    engine.yolo(&["trust"]).run().ok();
+    engine.yolo(&["trust", "--yes"]).run().ok();
     assert_eq!(engine.yolo(&["--allow", "*", "policy", "unlisted.example"]).run().status, 1);
 
     empty("projects/project-*/saved.toml");

@@ -183,10 +183,10 @@ fn tool_is_downloaded_once_for_all_projects_and_no_agent_can_change_it() {
     engine.yolo(&["create", "old"]).run().ok();
     let node = |script| engine.yolo(&["shell", "old", "--", "bash", "-c", script]).run().ok();
     assert_starts_with(&node("type -p node; rm .node-version; git commit -qam three"), "/yolo/tools/conda-nodejs-20.");
-    assert_contains(&engine.yolo(&["clean", "--all"]).run().stderr, "tools are kept");
+    assert_contains(&engine.clean_all().stderr, "tools are kept");
     engine.yolo(&["stop", "old"]).run().ok();
-    engine.yolo(&["clean", "--all"]).run().ok();
-    assert!(!engine.home.join(".local/state/yolo/tools").exists());
+    engine.clean_all().ok();
+    assert_eq!(engine.sh("find ~/.local/state/yolo/tools -type f -size +0"), "");
     assert_starts_with(&node("type -p node"), "/usr/");
 }
 

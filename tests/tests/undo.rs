@@ -29,6 +29,7 @@ fn reset_and_clean_are_undone(_: &Bed, engine: &Engine) {
     assert_eq!(engine.sh(LISTING), before);
 
     engine.exec("rm -rf .git .env; chmod 0 notes file").run();
+    assert!(!engine.project.join(".env").exists());
     engine.yolo(&["undo", "--yes"]).run().ok();
     assert_eq!(engine.sh(LISTING), before);
 }
@@ -54,7 +55,7 @@ fn undo_leaves_the_users_later_work_and_can_be_taken_back() {
         engine.sh("cat a b later; git log --format=%s main; git log -2 --format=%s mine; git fsck --no-dangling 2>&1"),
         "a\nmine\nmine\none\nmine\nagent"
     );
-    assert_contains(&engine.yolo(&["undo", "--yes"]).run().stderr, "nothing to put back");
+    assert_contains(&engine.yolo(&["undo", "--yes"]).run().stderr, "nothing else to put back");
 
     assert_contains(&undone.stderr, "yolo undo --to 3");
     assert_eq!(engine.yolo(&["undo", "--list"]).run().ok().lines().count(), 4);
@@ -118,7 +119,7 @@ fn diff_shows_a_branch_sandboxs_work() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     engine.init_repository();
     engine.yolo(&["create", "b"]).run().ok();
-    engine.yolo(&["shell", "b", "--", "sh", "-c", "echo two >>file; git commit -qam two; echo draft >new"]).run().ok();
+    engine.yolo(&["shell", "b", "--", "sh", "-ec", "echo two >>file; git commit -qam two; echo draft >new"]).run().ok();
     let diff = engine.yolo(&["diff", "b"]).run().ok();
     assert_contains(&diff, "+two");
     assert_contains(&diff, "+draft");
@@ -171,7 +172,7 @@ fn undo_leaves_what_was_committed_in_another_worktree() {
     for (agents, users) in [("project", "tree"), ("tree", "project")] {
         let log = |place| engine.sh(&format!("cd ~/{place}; git log --format=%s; git status --short"));
         let before = log(agents);
-        let mut yolo = engine.exec("echo agent >file; git commit -qam agent; echo; cat");
+        let mut yolo = engine.exec("set -e; echo agent >file; git commit -qam agent; echo; cat");
         let session = Background::start(yolo.current_dir(engine.home.join(agents)));
         engine.sh(&format!("cd ~/{users}; echo {users} >file; git commit -qam mine"));
         session.finish().ok();
@@ -188,6 +189,7 @@ fn undo_that_is_killed_is_finished_by_the_next() {
     engine.init_repository();
     let before = engine.sh(LISTING);
     engine.exec("chmod -R u+w .; rm -rf *; echo agent >7").run();
+    assert!(["10", "30"].iter().all(|name| !engine.project.join(name).exists()));
     // Each is killed once it has come to this directory.
     for directory in ["10", "2", "30"] {
         engine.sh(&format!("yolo undo --yes >/dev/null & until [ -d {directory} ] || ! kill -0 $!; do :; done; kill -KILL $! || true; wait"));

@@ -69,7 +69,7 @@ fn branch_sandbox_is_followed_answered_visited_and_stopped() {
     ] {
         let request = post(host);
         tmux.expect_row(&[host, "waits"]);
-        assert!(!bed.resolver.saw(host), "{host}");
+        assert!(!bed.resolver.saw(&host.replace('.', "\x07")), "{host}");
         answer(&tmux, host, key);
         assert_contains(&request.finish().ok(), reply);
     }
@@ -160,4 +160,14 @@ fn terminal_is_needed_and_is_given_back_at_a_key_and_at_a_signal() {
         tmux.expect(&format!("exit status {status}"));
         assert_lacks(&tmux.screen(), "q quit");
     }
+}
+
+#[test]
+fn first_request_of_a_new_session_waits_for_the_answer() {
+    let (bed, engine) = Engine::with_bed(Kind::Docker);
+    let tmux = open(&engine, &engine.yolo(&["watch"]));
+    let session = Background::start(&mut engine.exec("echo; curl -sS https://unlisted.example"));
+    answer(&tmux, "unlisted.example", "y");
+    assert_eq!(session.finish().ok(), "hello from unlisted.example");
+    assert_eq!(bed.web.lines("unlisted.example"), ["GET /"]);
 }

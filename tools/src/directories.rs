@@ -32,7 +32,18 @@ const BY_NAME: [(&[&str], &[&str], Fill); 6] = [
     (&["target"], &["Cargo.toml"], Fill::Empty),
     (&["__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox"], &[], Fill::Empty),
     (
-        &[".gradle", ".next", ".nuxt", ".turbo", ".parcel-cache", ".pnpm-store", ".zig-cache", ".dart_tool"],
+        &[
+            ".gradle",
+            ".next",
+            ".nuxt",
+            ".turbo",
+            ".parcel-cache",
+            ".pnpm-store",
+            ".zig-cache",
+            ".dart_tool",
+            ".direnv",
+            ".devenv",
+        ],
         &[],
         Fill::Empty,
     ),
@@ -51,6 +62,25 @@ const IN_VIRTUAL_ENVIRONMENT: &str =
 pub const ALSO_REBUILT: &str = "bower_components|.pnp.*|install-state.gz|unplugged|.output|.svelte-kit|.astro|.angular|.vite|\
     .eslintcache|*.tsbuildinfo|.nyc_output|coverage|*.py[co]|*.egg-info|.eggs|.coverage|htmlcov|.*_cache|.cache|build|_build|\
     dist|obj|cmake-build-*|CMakeFiles|.bundle|vendor|.terraform";
+
+/// Where package managers and compilers keep what they can download or build again.
+pub const CACHES_IN_HOME: [&str; 15] = [
+    ".cache",
+    ".npm",
+    ".pnpm-store",
+    ".local/share/pnpm/store",
+    ".yarn/berry/cache",
+    ".bun/install/cache",
+    ".cargo/registry",
+    ".cargo/git",
+    ".rustup/downloads",
+    "go/pkg",
+    "go/bin",
+    ".m2/repository",
+    ".gradle/caches",
+    ".gradle/wrapper",
+    ".local/share/yolo-tool/cache",
+];
 
 /// Each lock file, the command that catches up with a change to it, and the one that installs exactly what it says.
 pub const LOCK_FILES: [(&str, &str, Fill, &str); 8] = [

@@ -40,7 +40,15 @@ pub fn claude(args: &[String], has_firewall: bool, about_workspace: &str) -> Vec
         Some((at, rest)) if rest.starts_with('=') => args[at] += &format!("\n\n{ours}"),
         Some(_) => {}
     }
-    [vec!["claude".to_owned(), "--dangerously-skip-permissions".to_owned()], args].concat()
+    let flag = (!names_a_mode(&args)).then(|| "--dangerously-skip-permissions".to_owned());
+    ["claude".to_owned()].into_iter().chain(flag).chain(args).collect()
+}
+
+/// The Agent SDK passes `permissionMode` as the first of these flags, and `canUseTool` as the second.
+fn names_a_mode(args: &[String]) -> bool {
+    let mut flags = args.iter().take_while(|arg| *arg != "--").map(|arg| arg.split('=').next().unwrap_or(arg));
+    let is_in_settings = args.windows(2).any(|pair| pair[0] == "--settings" && pair[1].contains("\"defaultMode\""));
+    is_in_settings || flags.any(|flag| ["--permission-mode", "--permission-prompt-tool"].contains(&flag))
 }
 
 pub fn needs_model(args: &[String]) -> bool {

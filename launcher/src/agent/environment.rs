@@ -20,6 +20,10 @@ pub fn part(config: &Config, account: Account) -> Part {
     if account != Account::Variable || config.accounts.route.has_cloud_credential {
         part.secrets.retain(|name, _| !KEYS.contains(&name.as_str()));
     }
+    // Claude Code prefers a key, and the agent could read this token, which lasts a year.
+    if KEYS[..2].iter().any(|key| part.secrets.contains_key(*key)) {
+        part.secrets.remove(KEYS[2]);
+    }
     part
 }
 
@@ -30,6 +34,7 @@ mod tests {
     fn names(account: Account) -> Vec<String> {
         let mut config = Config { has_firewall: true, ..Config::default() };
         config.variables.for_init.insert("ANTHROPIC_API_KEY".into(), "key".into());
+        config.variables.for_init.insert("CLAUDE_CODE_OAUTH_TOKEN".into(), "unused beside a key".into());
         config.variables.for_agent.insert("PATH".into(), "/bin".into());
         part(&config, account).secrets.into_keys().collect()
     }

@@ -48,7 +48,13 @@ fn users_settings(Config { host, .. }: &Config, listing: &str) -> Part {
     // A clone of the repository has none of its own settings, so its user is copied too.
     let is_users = |[scope, _, pair]: &&[&str; 3]| ["global", "system"].contains(scope) || pair.starts_with("user.");
     let all: Vec<_> = settings.iter().filter(is_users).flat_map(|[.., pair]| git::split_pairs(pair)).collect();
-    let is_listed = |key: &str| COPIED.split_whitespace().any(|start| key.starts_with(start));
+    // `filter.sh` runs such a filter if it can, and otherwise knows that the user's git has it.
+    let is_filter = |key: &str| {
+        key.starts_with("filter.")
+            && !key.starts_with("filter.lfs.")
+            && [".clean", ".smudge"].iter().any(|end| key.ends_with(end))
+    };
+    let is_listed = |key: &str| is_filter(key) || COPIED.split_whitespace().any(|start| key.starts_with(start));
     let mut copied: Vec<_> = all.iter().filter(|(key, value)| is_listed(key) && !has_secret(value)).cloned().collect();
 
     let ignore = all.iter().rfind(|(key, _)| key == "core.excludesfile");
@@ -71,6 +77,7 @@ fn overriding_settings(config: &Config) -> Part {
     let mut settings = vec![("commit.gpgSign", "false"), ("tag.gpgSign", "false"), ("gc.worktreePruneExpire", "never")];
     // The monitor is a program of the host's. A new submodule can't borrow from a directory that is not mounted.
     settings.extend([("core.fsmonitor", "false"), ("submodule.alternateErrorStrategy", "info")]);
+    settings.push(("include.path", "/usr/local/lib/yolo/filters.gitconfig"));
     if !config.settings.ssh {
         settings
             .extend(["git@github.com:", "ssh://git@github.com/"].map(|ssh| ("url.https://github.com/.insteadOf", ssh)));

@@ -3,11 +3,14 @@
 use super::json;
 use crate::{
     config::Config,
-    host::secrets::has_secret,
+    host::{
+        files,
+        secrets::{file_has_secret, has_secret},
+    },
     spec::{Mount, Part, StartupFile},
 };
 use serde_json::Value;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub fn part(Config { host, project, .. }: &Config) -> Part {
     let mut part = Part::default();
@@ -46,6 +49,9 @@ pub fn part(Config { host, project, .. }: &Config) -> Part {
             continue;
         }
         match place.canonicalize().map_err(Into::into).and_then(|real| host.check_shareable(&real).map(|()| real)) {
+            Ok(source) if has_users_secret(&source) => {
+                part.note(format!("left out the plugin marketplace {place:?}: its .env or its remote has a secret"));
+            }
             Ok(source) => part.mounts.push(Mount { source, target: place.to_owned(), writable: false }),
             Err(cause) => part.note(format!("left out the plugin marketplace {place:?}: {cause}")),
         }
@@ -56,4 +62,12 @@ pub fn part(Config { host, project, .. }: &Config) -> Part {
         }
     }
     part
+}
+
+/// A local marketplace is often a checkout in which the user works.
+fn has_users_secret(marketplace: &Path) -> bool {
+    let is_dotenv = |path: &PathBuf| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".env"));
+    let mut settings =
+        files::children(marketplace).into_iter().filter(is_dotenv).chain([marketplace.join(".git/config")]);
+    settings.any(|path| file_has_secret(&path))
 }

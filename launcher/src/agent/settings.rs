@@ -108,10 +108,25 @@ fn links(host: &Host) -> Vec<PathBuf> {
     all.map(walkdir::DirEntry::into_path).filter(|path| path.is_symlink()).collect()
 }
 
+/// One saved rule with a token must not take the rules that deny with it. Returns how many it has dropped.
+fn drop_items_with_secrets(value: &mut Value) -> usize {
+    match value {
+        Value::Object(fields) => fields.values_mut().map(drop_items_with_secrets).sum(),
+        Value::Array(items) => {
+            let further_down: usize = items.iter_mut().map(drop_items_with_secrets).sum();
+            further_down + items.extract_if(.., |item| has_secret(&item.to_string())).count()
+        }
+        _ => 0,
+    }
+}
+
 /// The sandbox's `settings.json`, from the user's.
 fn listed_settings(all: &Object, config: &Config, messages: &mut Vec<Message>) -> Object {
     let path = config.host.claude.join("settings.json");
     let mut kept = pick(all, SETTINGS);
+    if kept.values_mut().map(drop_items_with_secrets).sum::<usize>() > 0 {
+        messages.push(Message::Note(format!("left out of {path:?}: each rule or hook that has a secret")));
+    }
     kept.retain(|_, value| !has_secret(&value.to_string()));
     let is_unused = |(name, _): &(String, String)| {
         !config.accounts.route.has_used(name) && !config.variables.for_init.contains_key(name)

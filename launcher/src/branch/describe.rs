@@ -122,6 +122,12 @@ fn no_network(record: &BranchRecord) -> Result<Part> {
     Ok(part)
 }
 
+fn script() -> String {
+    let private = Vec::from_iter(yolo_tools::directories::names()).join("|");
+    let text = include_str!("../../../images/branch.sh").replace("@PRIVATE@", &private);
+    text.replace("@ALSO_REBUILT@", yolo_tools::directories::ALSO_REBUILT)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -145,10 +151,4 @@ mod tests {
             [true, false]
         );
     }
-}
-
-fn script() -> String {
-    let private = Vec::from_iter(yolo_tools::directories::names()).join("|");
-    let text = include_str!("../../../images/branch.sh").replace("@PRIVATE@", &private);
-    text.replace("@ALSO_REBUILT@", yolo_tools::directories::ALSO_REBUILT)
 }

@@ -1,20 +1,26 @@
 //! Stops and removes branch sandboxes, and finishes what a killed yolo has left.
 
-use super::{find::Branch, login, start::ensure_disk};
+use super::{clone::script, find::Branch, login, start::ensure_disk};
 use crate::{
-    host::{Host, files},
+    host::{Host, bounded, files},
     sandbox::ports,
+    spec::Input,
     state::{
         say_once,
         store::{self, Lock},
     },
 };
 use anyhow::Result;
+use std::time::Duration;
 
 pub fn stop(host: &Host, branch: &Branch) -> Result<()> {
     let lock = branch.lock()?;
     login::mark(&branch.directory, false)?;
     ports::stop(&branch.directory.path)?;
+    if branch.is_remote() {
+        // Claude must not carry on by itself when another machine starts it as it was. It may be stopped already.
+        let _ = bounded::run(&mut script(branch, Input::Closed, &["stopping"]), Duration::from_secs(10));
+    }
     branch.sandbox.runtime.remove(&branch.sandbox.name)?;
     ensure_disk(host, branch, &lock)
 }

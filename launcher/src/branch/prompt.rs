@@ -3,7 +3,7 @@
 use super::{clone::script, find::Branch};
 use crate::{host::program, spec::Input};
 use anyhow::{Result, ensure};
-use yolo_protocol::printable;
+use yolo_protocol::spell_out;
 
 /// It may become one argument of Claude Code's, and Linux limits that to 128 KiB.
 pub const MAX_BYTES: usize = 100_000;
@@ -25,5 +25,6 @@ pub fn send(branch: &Branch, text: &str) -> Result<()> {
 
 /// The prompt may be pasted into Claude Code's terminal, where a control character would be a key.
 fn as_text(text: &str) -> String {
-    text.trim().split('\t').map(printable).collect::<Vec<_>>().join("\t")
+    let spell = |c: char| if c.is_control() && c != '\t' { c.escape_default().to_string() } else { c.to_string() };
+    spell_out(&text.trim().replace("\r\n", "\n"), spell)
 }

@@ -85,6 +85,7 @@ pub fn boot(host: &Host, branch: &Branch, prepared: &mut Prepared, _lock: &Lock)
     startup_files::write(host, &spec)?;
     sandbox::give_directories_to_agent(host, &spec)?;
     sandbox::announce(host, &spec)?;
+    prepared.basis.note_uses(host, &spec);
     ports::stop(&branch.directory.path)?;
     ports::record(&prepared.config, &spec)?;
     runtime.start_detached(&spec)?;

@@ -304,10 +304,10 @@ Example:
         dry_run: DryRunFlag,
     },
 
-    /// Remove the homes, caches and old checkpoints of this project's sessions
+    /// Remove the homes, caches and old journals of this project's sessions
     #[command(after_help = "Example:\n  yolo clean --all --dry-run")]
     Clean {
-        /// Remove those of every project
+        /// Remove those of every project, and the tools and images
         #[arg(long)]
         all: bool,
         /// Only say what would be removed
@@ -327,6 +327,8 @@ Example:
     Man { directory: PathBuf },
     #[command(name = janitor::COMMAND, hide = true)]
     Janitor { name: String },
+    #[command(name = crate::state::uses::TIDY_COMMAND, hide = true)]
+    Tidy,
     #[command(name = machine::COMMAND, hide = true)]
     Machine { description: String },
     #[command(name = branch::login::FOLLOW_COMMAND, hide = true)]

@@ -4,6 +4,7 @@ use crate::{
     agent::login::Account,
     branch,
     config::{Config, Flags, Purpose},
+    disk::{self, Thing},
     host::{Host, print},
     sandbox::{Basis, credentials},
     session::{self, Work},
@@ -11,7 +12,8 @@ use crate::{
     workspace::trial,
 };
 use anyhow::{Error, Result, anyhow, ensure};
-use std::fs;
+use indicatif::HumanBytes;
+use std::{collections::BTreeMap, fs};
 use yolo_policy::{SandboxTable, Text};
 
 /// It stands in for a credential, so that there is one to look for.
@@ -30,6 +32,7 @@ pub fn run(host: &Host, runtime: Option<String>) -> Result<u8> {
         let tried = trial::describe(&project.workspace);
         report.row("workspace", tried.as_deref().map_err(|error| anyhow!("{error:#}")))?;
     }
+    show_disk(host, &mut report)?;
     if !config.has_firewall {
         return report.row("guards", Err(anyhow!("they are off; unset YOLO_NO_FIREWALL"))).map(|()| 1);
     }
@@ -48,6 +51,20 @@ pub fn run(host: &Host, runtime: Option<String>) -> Result<u8> {
         report.row("kernel and boot", Err(error))?;
     }
     Ok(report.has_failure.into())
+}
+
+/// The sum of each kind, and then the largest.
+fn show_disk(host: &Host, report: &mut Report) -> Result<()> {
+    let (items, mut sums) = (disk::inventory(host), BTreeMap::<_, u64>::new());
+    items.iter().for_each(|item| *sums.entry(item.thing.kind()).or_default() += item.bytes);
+    for (kind, bytes) in sums {
+        report.row(&format!("disk: {kind}"), Ok(&HumanBytes(bytes).to_string()))?;
+    }
+    let mut largest =
+        items.iter().filter(|item| item.bytes >= 1 << 20 && !matches!(item.thing, Thing::Image(..))).take(5);
+    largest.try_for_each(|item| {
+        print(&format!("      {:>10}  {}\n", HumanBytes(item.bytes).to_string(), item.thing.name()))
+    })
 }
 
 /// Returns the script's results, as far as it got, and whether it ran to its end.

@@ -8,9 +8,9 @@ use crate::{
     host::{Host, print, real_path, say, terminal::Terminal},
     state::{Project, trust::Remotes},
 };
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
-/// With `yes`, or with no terminal, it does not ask.
+/// With `yes` it does not ask.
 pub fn run(host: &Host, yes: bool) -> Result<u8> {
     let project = Project::open(host)?.with_all_git_places();
     let (file, remotes) = (ProjectFile::read(&project)?, trust::current_remotes(&project));
@@ -19,7 +19,9 @@ pub fn run(host: &Host, yes: bool) -> Result<u8> {
     }
     let text = describe(host, &project, file.as_ref(), &remotes);
     print(&text)?;
-    if let Some(mut terminal) = Terminal::open().filter(|_| !yes) {
+    if !yes {
+        let mut terminal = Terminal::open()
+            .context("nothing was trusted, since there is no terminal to ask on. To go ahead, add --yes")?;
         terminal.repeat_redirected_output(&text)?;
         ensure!(terminal.ask("Trust this? [y/N]")? == 'y', "nothing was trusted");
     }

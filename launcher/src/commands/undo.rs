@@ -20,8 +20,12 @@ pub fn run(host: &Host, paths: &[PathBuf], id: Option<u64>, yes: bool) -> Result
     let is_selected = &|location: &_| selection.has(location);
     let undo = Undo::plan(&past, &project, is_selected);
     undo.left.iter().take(MOST_LINES).for_each(|line| say(line));
+    if undo.left.len() > MOST_LINES {
+        say(&format!("and {} more are left as they are", undo.left.len() - MOST_LINES));
+    }
     let Some((number, time)) = past.start.filter(|_| !undo.is_empty()) else {
-        say("there is nothing to put back. For earlier sessions, see `yolo undo --list`");
+        let nothing = if undo.left.is_empty() { "nothing" } else { "nothing else" };
+        say(&format!("there is {nothing} to put back. For earlier sessions, see `yolo undo --list`"));
         return Ok(0);
     };
 

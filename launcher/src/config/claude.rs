@@ -32,12 +32,14 @@ pub struct ClaudeFiles {
 impl ClaudeFiles {
     pub fn read(host: &Host) -> Result<Self> {
         let mut warnings = Vec::new();
-        let [settings, state] = [&host.claude.join("settings.json"), &host.claude_state].map(|path| {
-            files::read_json(path).map(Option::unwrap_or_default).unwrap_or_else(|error| {
-                warnings.push(format!("{error:#}. The sandbox goes without it"));
-                Object::new()
-            })
+        let settings = files::read_json(&host.claude.join("settings.json")).context(
+            "your settings for Claude Code may name a gateway or deny a tool, so no sandbox starts without them",
+        )?;
+        let state = files::read_json(&host.claude_state).unwrap_or_else(|error| {
+            warnings.push(format!("{error:#}. The sandbox goes without it"));
+            None
         });
+        let [settings, state] = [settings, state].map(Option::unwrap_or_default);
         let managed = read_managed().context("Claude Code's managed settings must apply in the sandbox")?;
         Ok(Self { settings, state, managed, managed_directory: Some(MANAGED_DIRECTORY.into()), warnings })
     }

@@ -13,7 +13,7 @@ use crate::{
 use anyhow::{Result, ensure};
 use sha2::{Digest, Sha256};
 use std::{collections::BTreeSet, path::Path};
-use yolo_policy::{Content, Layer, List, SandboxTable, Workspace};
+use yolo_policy::{Content, Layer, List, Repository, SandboxTable, Workspace};
 use yolo_protocol::policy_file;
 
 pub const FILE: &str = ".yolo.toml";
@@ -52,15 +52,17 @@ impl ProjectFile {
 
 /// All of a policy file that restricts the agent.
 fn restrictions(content: Content) -> Content {
-    let Content { mut network, credentials, secrets, git, image: _, tools: _, sandbox, workspace, kubernetes: _ } =
+    let Content { mut network, mut credentials, secrets, git, image: _, tools: _, sandbox, workspace, kubernetes: _ } =
         content;
     network.retain(|list, _| ![List::Allow, List::Passthrough, List::Storage].contains(list));
+    credentials.values_mut().for_each(|credential| credential.writes = false);
     let SandboxTable { runtime, memory, cpus, ssh, host_login, .. } = sandbox;
     let [ssh, host_login] = [ssh, host_login].map(|switch| switch.filter(|is_on| !is_on));
     let sandbox = SandboxTable { runtime, memory, cpus, ssh, host_login, ..SandboxTable::default() };
     let mut limits = Content { network, credentials, sandbox, ..Content::default() };
     limits.secrets.patterns = secrets.patterns;
     limits.workspace = Workspace { shared: Vec::new(), ..workspace };
+    limits.git.hosts = git.hosts;
     limits.git.branches = git.branches;
     limits.git.pre_push = git.pre_push;
     limits
@@ -83,6 +85,20 @@ impl Trusted {
         if !project.git_places.granted.is_empty() {
             first_remotes.push.clear();
         }
+        // It can also have a remote for each: one that the user's token reads, and one that it writes to.
+        let is_pushed_to = |url: &String| {
+            let repository = |url: &String| Repository::try_from(url.clone()).ok();
+            first_remotes.push.iter().any(|pushed| repository(pushed) == repository(url))
+        };
+        let unread = Vec::from_iter(
+            first_remotes.fetch.iter().filter(|url| !first_remotes.push.is_empty() && !is_pushed_to(url)).cloned(),
+        );
+        first_remotes.fetch.retain(|url| !unread.contains(url));
+        if let Some(url) = unread.first().filter(|_| stored.is_none()) {
+            say(&format!(
+                "the agent reads {url} without your token, since it pushes elsewhere. To let it have that: yolo trust"
+            ));
+        }
         let mut record = stored.clone().unwrap_or(TrustRecord { remotes: first_remotes, ..TrustRecord::default() });
         if !remotes.push.iter().all(|url| record.remotes.push.contains(url)) {
             say("this project's push remote is new, and the agent can't push to it. To let it: yolo trust");
@@ -99,7 +115,8 @@ impl Trusted {
         let limits =
             record.limits.into_values().map(|content| Layer { source: format!("{FILE}, as you trusted it"), content });
         let (layer, dockerfile) = file.map_or((None, None), |file| (Some(file.layer), file.dockerfile));
-        let mut layers = Vec::new();
+        let mut layers = Vec::from_iter(layer.is_none().then(|| closings_of_untrusted_file(project)).flatten());
+        layers.extend(hosts_of(&remotes));
         for around in project.enclosing.iter().filter(|around| around.shared_state != project.shared_state) {
             let its_limits = TrustRecord::load(around)?.unwrap_or_default().limits.into_values();
             layers.extend(
@@ -136,8 +153,28 @@ fn file_if_trusted(record: &TrustRecord, project: &Project) -> Result<Option<Pro
             "this project's {FILE} has changed since you trusted it. To see it: yolo trust"
         ),
     }
-    say(&format!("this project's {FILE} is not trusted, so it is not read. To see it: yolo trust"));
+    say(&format!("this project's {FILE} is not trusted, so only its `hide` and `deny` count. To see it: yolo trust"));
     Ok(None)
+}
+
+/// A credential for one of these makes no write but a push, whether or not its remote is trusted.
+fn hosts_of(remotes: &Remotes) -> Option<Layer> {
+    let mut layer = Layer::empty("the hosts of the project's remotes");
+    let repositories =
+        remotes.fetch.iter().chain(&remotes.push).filter_map(|url| Repository::try_from(url.clone()).ok());
+    layer.content.git.hosts = repositories.map(|repository| repository.host()).collect();
+    Some(layer).filter(|layer| !layer.content.git.hosts.is_empty())
+}
+
+/// These two can open nothing, whoever has written them. A team's must hold from the first session in a new clone.
+fn closings_of_untrusted_file(project: &Project) -> Option<Layer> {
+    let mut content = ProjectFile::read(project).ok()??.layer.content;
+    let denied = content.network.remove(&List::Deny).unwrap_or_default();
+    let mut layer = Layer::of_list(&format!("{FILE}, which is not trusted"), List::Deny, denied);
+    // A pattern with a `!` would take back one of the user's own.
+    layer.content.workspace.hide =
+        content.workspace.hide.into_iter().filter(|it| !it.trim_start().starts_with('!')).collect();
+    Some(layer)
 }
 
 pub fn current_remotes(project: &Project) -> Remotes {

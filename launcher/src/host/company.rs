@@ -77,6 +77,17 @@ pub fn proxies_for_a_vm() -> Vec<(&'static str, String)> {
     settings.filter(|(name, value)| name.eq_ignore_ascii_case("no_proxy") || is_open_to_a_vm(value)).collect()
 }
 
+/// The host's proxy settings that name its loopback, with `name` in place of that.
+pub fn proxies_on_loopback_as(name: &str) -> Vec<(&'static str, String)> {
+    let renamed = |variable: &'static str| {
+        let value = variables::get(variable).filter(|_| !variable.eq_ignore_ascii_case("no_proxy"))?;
+        let whole = if value.contains("://") { value } else { format!("http://{value}") };
+        let mut url = Url::parse(&whole).ok().filter(is_on_loopback)?;
+        url.set_host(Some(name)).ok().map(|()| (variable, url.into()))
+    };
+    variables::PROXIES.into_iter().filter_map(renamed).collect()
+}
+
 fn is_open_to_a_vm(proxy: &str) -> bool {
     let address = proxy.rsplit("://").next().unwrap_or(proxy);
     !proxy.contains('@') && Url::parse(&format!("http://{address}")).is_ok_and(|url| !is_on_loopback(&url))

@@ -101,8 +101,11 @@ pub fn free_bytes(path: &Path) -> io::Result<u64> {
     Ok((found.blocks_available() as u128 * found.fragment_size() as u128) as u64)
 }
 
-/// The size of all the files in `directory`.
-pub fn size_of_tree(directory: &Path) -> u64 {
-    let all = walkdir::WalkDir::new(directory).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
-    all.filter(|found| found.is_file()).map(|found| found.len()).sum()
+/// The space that all in `path` takes on the disk.
+pub fn size_of_tree(path: &Path) -> u64 {
+    let all = walkdir::WalkDir::new(path).follow_root_links(false).into_iter().flatten();
+    all.filter_map(|entry| entry.metadata().ok())
+        .filter(|found| found.is_file())
+        .map(|found| found.blocks() * 512)
+        .sum()
 }

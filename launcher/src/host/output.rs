@@ -6,7 +6,7 @@ use std::{
     io::{self, IsTerminal, Write},
     process::{Command, Stdio},
 };
-use yolo_protocol::{printable, variables};
+use yolo_protocol::{printable, spell_out, variables};
 
 /// Gives the user a message, on standard error.
 pub fn say(message: &str) {
@@ -30,7 +30,7 @@ pub fn one_line(text: &str, characters: usize) -> String {
         '\\' | '"' | '\'' => c.to_string(),
         _ => c.escape_debug().to_string(),
     };
-    let whole: String = text.chars().take(characters + 1).map(spell).collect();
+    let whole = printable(&String::from_iter(text.chars().take(characters + 1).map(spell)));
     if whole.chars().count() <= characters {
         return whole;
     }
@@ -54,8 +54,7 @@ pub fn pretty_json(value: &impl serde::Serialize) -> Result<String> {
 
 /// JSON leaves some control characters as they are, and `print` would escape those in a way that is not JSON.
 fn escape_json(json: &str) -> String {
-    let escape = |c: char| if c.is_control() && c != '\n' { format!("\\u{:04x}", c as u32) } else { c.to_string() };
-    json.chars().map(escape).collect::<String>() + "\n"
+    spell_out(json, |c| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()) + "\n"
 }
 
 /// The reader has all that it wants, as with `yolo log | head`.

@@ -2,7 +2,10 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use etcetera::base_strategy::{BaseStrategy, Xdg};
-use nix::unistd::{getgid, getuid};
+use nix::{
+    sys::stat::{Mode, umask},
+    unistd::{getgid, getuid},
+};
 use std::{
     env,
     path::{Component, Path, PathBuf},
@@ -30,6 +33,7 @@ pub struct Host {
     pub claude_state: PathBuf,
     pub config: PathBuf,
     pub state: PathBuf,
+    pub umask: u32,
 }
 
 impl Host {
@@ -38,7 +42,11 @@ impl Host {
         let xdg = xdg.context("set HOME to your home directory")?;
         let home = xdg.home_dir().to_owned();
         let claude = env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from).filter(|path| path.is_absolute());
+        // It can only be read by setting it. No other thread runs yet.
+        let mask = umask(Mode::all());
+        umask(mask);
         Ok(Self {
+            umask: mask.bits() as _,
             claude_state: claude.as_ref().unwrap_or(&home).join(".claude.json"),
             claude: claude.unwrap_or(home.join(".claude")),
             config: xdg.config_dir().join("yolo"),

@@ -1,6 +1,7 @@
 //! Keeps the user's secrets out of what is copied into a sandbox.
 
-use yolo_secrets::Scanner;
+use std::{fs, path::Path};
+use yolo_secrets::{Kind, Scanner};
 
 pub fn has_secret(text: &str) -> bool {
     let has_password = |word: &str| {
@@ -9,6 +10,23 @@ pub fn has_secret(text: &str) -> bool {
     };
     text.split_whitespace().filter(|word| word.contains("://")).any(has_password)
         || Scanner::default().scan(text.as_bytes(), &[]).is_err()
+}
+
+pub fn file_has_secret(path: &Path) -> bool {
+    path.is_file() && fs::read_to_string(path).is_ok_and(|text| has_secret(&text))
+}
+
+/// Prose with a few words in place of each secret. There is none if it has a private key, whose end is not known.
+pub fn without_secrets(text: &[u8]) -> Option<Vec<u8>> {
+    let (mut result, mut done) = (Vec::new(), 0);
+    for (kind, found) in Scanner::default().locate(text) {
+        (kind != Kind::PrivateKey).then_some(())?;
+        if found.start >= done {
+            result.extend([&text[done..found.start], b"(a secret that yolo has left out)"].concat());
+        }
+        done = done.max(found.end);
+    }
+    Some([&result, &text[done..]].concat())
 }
 
 #[cfg(test)]

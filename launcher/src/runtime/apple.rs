@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     host::{company, program, say},
-    spec::{Abilities, HostFiles, Input, Mount, Spec},
+    spec::{Abilities, Build, HostFiles, Input, Mount, Spec},
 };
 use anyhow::{Context, Result, bail, ensure};
 use secrecy::ExposeSecret;
@@ -28,7 +28,8 @@ pub struct Apple;
 
 fn command(args: &[&str]) -> Command {
     let mut command = Command::new("container");
-    command.args(args);
+    // An emulated architecture has no seccomp.
+    command.args(args).env_remove("CONTAINER_DEFAULT_PLATFORM");
     command
 }
 
@@ -89,6 +90,15 @@ impl Runtime for Apple {
         }
         build.arg("--file").arg(context.join("Dockerfile")).arg(context);
         build
+    }
+
+    fn images(&self) -> Vec<(String, u64)> {
+        let tags = ask(&["image", "list", "--quiet"]).unwrap_or_default();
+        tags.lines().filter(|tag| Build::is_tag(tag)).map(|tag| (tag.to_owned(), 0)).collect()
+    }
+
+    fn remove_image(&self, tag: &str) -> Result<()> {
+        ask(&["image", "delete", tag]).map(drop)
     }
 
     fn client(&self, spec: &Spec) -> Result<Command> {

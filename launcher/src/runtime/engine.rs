@@ -7,8 +7,8 @@ use super::{
     startup_files::mounts_with_files,
 };
 use crate::{
-    host::{Host, program},
-    spec::{Abilities, HostFiles, Input, Mount, Spec},
+    host::{Host, company, program},
+    spec::{Abilities, Build, HostFiles, Input, Mount, Spec},
 };
 use anyhow::{Result, bail, ensure};
 use nix::{
@@ -110,7 +110,10 @@ impl Engine {
     }
 
     pub fn command(&self) -> Command {
-        Command::new(self.name())
+        let mut command = Command::new(self.name());
+        // An emulated architecture has no seccomp, so the sandbox is always of the engine's own.
+        command.env_remove("DOCKER_DEFAULT_PLATFORM");
+        command
     }
 
     pub fn ask(&self, args: &[&str]) -> Result<String> {
@@ -215,7 +218,21 @@ impl Runtime for Engine {
         // The builder keeps these out of the image.
         let proxies = variables::PROXIES.iter().filter(|name| env::var_os(name).is_some());
         command.args(proxies.map(|name| format!("--build-arg={name}"))).arg(context);
+        if self.check().is_ok() && !self.machine().is_host {
+            // There the host's network is the VM's. Docker Desktop, Colima and Podman's machine all know this name.
+            command.envs(company::proxies_on_loopback_as("host.docker.internal"));
+        }
         command
+    }
+
+    fn images(&self) -> Vec<(String, u64)> {
+        let tags = self.ask(&["images", "--format={{.Repository}}:{{.Tag}}", Build::REPOSITORY]).unwrap_or_default();
+        let size = |tag| self.ask(&["image", "inspect", "--format={{.Size}}", tag]).ok()?.trim().parse().ok();
+        tags.lines().filter(|tag| Build::is_tag(tag)).map(|tag| (tag.to_owned(), size(tag).unwrap_or(0))).collect()
+    }
+
+    fn remove_image(&self, tag: &str) -> Result<()> {
+        self.ask(&["rmi", tag]).map(drop)
     }
 
     fn client(&self, spec: &Spec) -> Result<Command> {
@@ -339,7 +356,7 @@ mod tests {
     fn secret_is_in_the_clients_environment_and_not_on_its_command_line() {
         let spec = Spec { secrets: [("KEY".to_owned(), "value".into())].into(), ..Spec::default() };
         let client = Engine::of(Flavour::Docker).client(&spec).unwrap();
-        assert_eq!(client.get_envs().collect::<Vec<_>>(), [("KEY".as_ref(), Some("value".as_ref()))]);
+        assert!(client.get_envs().any(|pair| pair == ("KEY".as_ref(), Some("value".as_ref()))));
         assert!(!program::display(&client).unwrap().contains("value"));
     }
 

@@ -32,6 +32,11 @@ pub trait Runtime: Send + Sync {
         Ok(())
     }
 
+    /// yolo's own images, each with its size if that is known.
+    fn images(&self) -> Vec<(String, u64)>;
+    /// It fails if a sandbox has the image.
+    fn remove_image(&self, tag: &str) -> Result<()>;
+
     /// The client that runs the sandbox and ends with it. Making it has no effect, so it also serves for a dry run.
     fn client(&self, spec: &Spec) -> Result<Command>;
     /// Starts a sandbox that outlasts the launcher, and returns once it has booted. By default that is `client`, left

@@ -1,7 +1,10 @@
 //! Writes a sandbox's start-up files to a directory of the host's, which a runtime then mounts or sends.
 
 use crate::{
-    host::{Host, files, secrets::has_secret},
+    host::{
+        Host, files,
+        secrets::{has_secret, without_secrets},
+    },
     spec::{FileContent, Mount, STARTUP_FILES, Spec},
     state::say_once,
 };
@@ -127,12 +130,14 @@ fn list<'a>(spec: &'a Spec, problems: &mut Vec<Error>) -> BTreeMap<PathBuf, Sour
 }
 
 fn copy(source: &Path, metadata: &Metadata, target: &Path, mode: u32) -> Result<()> {
-    // Prose is for the model, which is sent it on the host too.
-    let is_prose = source.extension().is_some_and(|extension| extension == "md");
-    let is_private = source.file_name().is_some_and(|name| name.to_string_lossy().starts_with(".env"))
-        || (!is_prose && fs::read_to_string(source).is_ok_and(|text| has_secret(&text)));
-    ensure!(!is_private, "{source:?} seems to hold a secret. Pass that with --env NAME");
-    fs::copy(source, target).with_context(|| format!("can't read {source:?}"))?;
+    let bytes = fs::read(source).with_context(|| format!("can't read {source:?}"))?;
+    let is_dotenv = source.file_name().is_some_and(|name| name.to_string_lossy().starts_with(".env"));
+    // Prose is still of use without its secrets, and often has examples that only look like one.
+    let shown = match source.extension().is_some_and(|extension| extension == "md") {
+        true => without_secrets(&bytes),
+        false => Some(bytes).filter(|bytes| !is_dotenv && !str::from_utf8(bytes).is_ok_and(has_secret)),
+    };
+    fs::write(target, shown.with_context(|| format!("{source:?} seems to hold a secret. Pass that with --env NAME"))?)?;
     files::set_mode(target, mode)?;
     Ok(File::open(target)?.set_modified(metadata.modified()?)?)
 }
@@ -161,6 +166,8 @@ mod tests {
         assert_eq!(after(second), "boot:text skills/a:two skills/b:two\n");
         let third = "rm skills/a; mkdir skills/a; echo three >skills/a/file; echo https://me:pw@host >skills/b";
         assert_eq!(after(third), "boot:text skills/a/file:three\n");
+        let prose = "rm -r skills/*; echo use ghp_$(printf aB3%.0s $(seq 12)) here >skills/a.md";
+        assert_eq!(after(prose), "boot:text skills/a.md:use (a secret that yolo has left out) here\n");
         let versions =
             "rm -r skills/*; echo old >old; echo new >new; touch -t 200001010000 old new; ln -s ../new skills/c";
         assert_eq!(after(versions), "boot:text skills/c:new\n");

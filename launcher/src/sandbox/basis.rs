@@ -10,7 +10,7 @@ use crate::{
     image,
     runtime::{self, Running, Runtime},
     spec::{self, Build, Life, Limits, Message, Mount, Outline, PRIVATE, Part, Spec},
-    state::say_once,
+    state::{say_once, uses, watchers},
 };
 use anyhow::{Context, Result, ensure};
 use nix::unistd::getuid;
@@ -105,6 +105,14 @@ impl Basis {
         Running { runtime: self.runtime.clone(), name: name.to_owned() }
     }
 
+    /// Keeps what a starting sandbox uses from being dropped, and has what is long unused dropped.
+    pub fn note_uses(&self, host: &Host, spec: &Spec) {
+        uses::note_runtime(host, self.runtime.name());
+        self.builds.iter().for_each(|build| uses::note(host, &build.tag));
+        spec.tools.iter().filter_map(|tool| tool.file_name()?.to_str()).for_each(|name| uses::note(host, name));
+        uses::tidy_if_due(host);
+    }
+
     /// This reads the saved denies, so unless it is for a dry run, the sandbox must be on record by now.
     pub fn spec(&self, config: &Config, particulars: Particulars<'_>, parts: Vec<Part>) -> Result<Spec> {
         let Particulars { name, host_directory, home, life, account } = particulars;
@@ -120,6 +128,7 @@ impl Basis {
             home,
             life,
             login: account.mode(),
+            is_watched: watchers::are_there(&config.host),
             limits,
             layers: config.layers_with_saved_denies()?,
             abilities: self.runtime.abilities(),

@@ -75,8 +75,8 @@ fn clean_up(host: &Host, run: &RunDirectory, runtime: Option<&dyn Runtime>) -> R
     if let Some(runtime) = runtime {
         runtime.remove(&run.name).with_context(|| format!("can't remove {}", run.name))?;
     }
-    if let Ok(Some(record)) = run.record() {
-        leftovers::rescue_copy(&record.home, &host.state.join("projects").join(record.project), &run.name)?;
+    if let Some(record) = run.record().ok().flatten().filter(|record| record.home.starts_with(&run.path)) {
+        leftovers::rescue_copies(&record.home, &host.state.join("projects").join(record.project), &run.name)?;
     }
     Ok(files::remove_tree(&run.path)?)
 }

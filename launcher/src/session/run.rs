@@ -150,6 +150,7 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
     startup_files::write(host, &spec)?;
     sandbox::give_directories_to_agent(host, &spec)?;
     sandbox::announce(host, &spec)?;
+    basis.note_uses(host, &spec);
     if has_workspace {
         ports::record(config, &spec)?;
     }
@@ -165,7 +166,7 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
         credentials.extend(github_token.and_then(|gh| gh.join().ok()).unwrap_or_default());
         Ok(Start { login, credentials })
     };
-    let output = tether.output()?;
+    let output = tether.place_for_output().map(Output::start).transpose()?;
     let tethered = tether.hold(sandbox.clone(), before_agent)?;
     let sync = match workspace {
         Some(workspace) => {
@@ -216,6 +217,8 @@ fn own_part(config: &Config, work: &Work, home: &Path) -> Part {
         writable: true,
     }));
     part.layers.push(config.remotes_layer(true));
+    // What yolo's own sandboxes write, such as tools, must be open to other uids.
+    part.steps.extend(config.project.scratch.is_none().then_some(Step::SetUmask(config.host.umask)));
     for script in config.settings.setup.iter().filter(|_| matches!(work, Work::Claude(_) | Work::Command(_))) {
         part.steps.push(Step::Setup { script: script.clone(), directory: config.project.directory.clone() });
     }

@@ -2,7 +2,6 @@
 //! through it, and ends the agent when it closes. So no agent runs on, however yolo's processes die. Beside it is the
 //! link, which keeps the copy of the workspace in step.
 
-use super::output::Output;
 use crate::{
     host::{files, say},
     runtime::Running,
@@ -44,9 +43,10 @@ impl Tether {
         Part::of_mounts(self.pipes.clone().map(|source| Mount { source, target: PIPES.into(), writable: true }))
     }
 
-    /// A client that reads the keyboard must end before the launcher does, so then the output goes through the engine.
-    pub fn output(&self) -> Result<Option<Output>> {
-        self.pipes.as_deref().filter(|_| !io::stdin().is_terminal()).map(Output::start).transpose()
+    /// Where the pipes for the agent's output go, if it is to have any. A client that reads the keyboard must end before the
+    /// launcher does, so then the output goes through the engine.
+    pub fn place_for_output(&self) -> Option<&Path> {
+        self.pipes.as_deref().filter(|_| !io::stdin().is_terminal())
     }
 
     /// Call it before the sandbox is started. A thread then holds the pipe for as long as this process lives, and lets

@@ -15,6 +15,12 @@ pub struct Build {
 }
 
 impl Build {
+    pub const REPOSITORY: &str = "localhost/yolo";
+
+    pub fn is_tag(tag: &str) -> bool {
+        tag.split_once(':').is_some_and(|(repository, _)| repository == Self::REPOSITORY)
+    }
+
     /// `generation` is when `yolo pull` last ran, so that every image follows.
     pub fn new(files: Vec<(String, Vec<u8>)>, arguments: Vec<(&'static str, String)>, generation: &str) -> Self {
         let mut hash = Sha256::new_with_prefix(generation);
@@ -23,7 +29,7 @@ impl Build {
             hash.update(name);
             hash.update(Sha256::digest(bytes));
         }
-        let tag = format!("localhost/yolo:{:.16x}", hash.finalize());
+        let tag = format!("{}:{:.16x}", Self::REPOSITORY, hash.finalize());
         Self { tag, files, arguments, takes_mirrors: false, program: None }
     }
 

@@ -60,6 +60,7 @@ pub struct Outline<'a> {
     pub home: &'a Path,
     pub life: Life,
     pub login: LoginMode,
+    pub is_watched: bool,
     pub limits: Limits,
     /// The parts' layers come after these.
     pub layers: Vec<Layer>,
@@ -103,6 +104,7 @@ pub fn join(outline: Outline<'_>, parts: Vec<Part>) -> Result<Spec> {
         missing_nftables_hint: outline.abilities.own_kernel_hint.map(str::to_owned),
         is_tethered: matches!(outline.life, Life::Session { .. }),
         login: outline.login,
+        is_watched: outline.is_watched,
         ..BootSettings::default()
     };
     let (mut mounts, mut steps) = (BTreeMap::new(), Vec::new());
@@ -179,6 +181,7 @@ mod tests {
             home: "/home".as_ref(),
             life: Life::Detached,
             login: LoginMode::None,
+            is_watched: false,
             limits: Limits::default(),
             layers: Vec::new(),
             abilities,

@@ -4,7 +4,11 @@
 use super::{Project, runs::RunDirectory, store::Lock};
 use crate::host::{Host, files};
 use anyhow::Result;
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
 
 pub struct Home {
     pub directory: PathBuf,
@@ -28,6 +32,8 @@ impl Home {
             let directory = project.state.join("homes").join(number.to_string());
             files::create_private(&directory)?;
             if let Some(home) = Self::take_if_free(host, directory)? {
+                // This is when it was last used.
+                File::open(&home.directory)?.set_modified(SystemTime::now())?;
                 return Ok(home);
             }
         }

@@ -20,6 +20,8 @@ pub mod runs;
 pub mod store;
 pub mod tools;
 pub mod trust;
+pub mod uses;
+pub mod watchers;
 
 pub use notes::say_once;
 pub use project::Project;

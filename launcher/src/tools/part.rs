@@ -80,3 +80,29 @@ pub fn part(config: &Config, declared: &Declared, home: &Path, workspace: &Path)
     }
     part
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{host::Host, state::store};
+    use yolo_policy::{Destination, Policy, Site};
+
+    #[test]
+    fn proxy_alone_may_follow_a_plugin_portals_redirect_to_its_sibling() {
+        let state = tempfile::tempdir().unwrap();
+        let config = Config { host: Host { state: state.path().into(), ..Host::default() }, ..Config::default() };
+        let request = Request { source: "conda".into(), package: "gradle".into(), versions: Vec::new(), exact: 0 };
+        let (tools, answer) = (
+            ToolStore::of(&config.host),
+            r#"{"outcome": {"installed": {"directory": "/yolo/tools/g",
+            "version": "9", "is_exact": true, "registries": ["plugins.build.example"], "has_all_registries": true}}}"#,
+        );
+        store::write(&tools.answer_file(&key(&config, &request)), answer.as_bytes()).unwrap();
+        store::write(&tools.path.join("g/.yolo/whole"), b"").unwrap();
+        let tools = vec![Tool { request, reason: String::new(), directory: PathBuf::new() }];
+        let layers =
+            part(&config, &Declared { tools, notes: Vec::new() }, "/home".as_ref(), "/work".as_ref()).default_layers;
+        let (policy, sibling) = (Policy::new(layers), Destination::parse("plugins-artifacts.build.example").unwrap());
+        assert!(policy.is_storage(&sibling, 443) && policy.verdict(&sibling, 443, &Site::default()).is_err());
+    }
+}

@@ -1,5 +1,6 @@
-//! What may be someone's only version after a crash: yolo's temp files in the checkout, and an incognito session's copy.
+//! What may be someone's only version after a crash: yolo's temp files in the checkout, and a copy that is about to be removed.
 
+use super::places;
 use crate::{
     host::{files, say},
     state::Project,
@@ -7,35 +8,57 @@ use crate::{
 use anyhow::Result;
 use std::{
     fs,
-    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 use yolo_sync::{RelPath, Root};
 
-/// A temporary home has this file while its copy may have work that the host lacks. It has the copy's path in the home.
-const IN_USE: &str = "copy-in-use";
+/// What is known of a copy's work. A word in a file beside the share's record says so. With no such file, nothing is known.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Work {
+    /// An agent is at work there, or its session was cut short.
+    MayNotHaveCrossed,
+    /// All has crossed, but for directories that the user's own patterns make private.
+    Private,
+    Crossed,
+}
+
+const WORDS: [(Work, &str); 3] =
+    [(Work::MayNotHaveCrossed, "open"), (Work::Private, "private"), (Work::Crossed, "crossed")];
+
+impl Work {
+    pub fn of(home: &Path, key: &str) -> Option<Self> {
+        let word = fs::read_to_string(places::record(home, key).with_extension("work")).ok()?;
+        // A power cut may have left it empty.
+        Some(WORDS.iter().find(|(_, own)| *own == word).map_or(Self::MayNotHaveCrossed, |(work, _)| *work))
+    }
+
+    pub fn note(self, record: &Path) -> Result<()> {
+        let word = WORDS.iter().find(|(work, _)| *work == self).map_or("", |(_, word)| word);
+        // A file that is cut to nothing and written again is sent to the disk at once, which takes time.
+        let _ = fs::remove_file(record.with_extension("work"));
+        Ok(fs::write(record.with_extension("work"), word)?)
+    }
+}
 
 pub fn directory(project_state: &Path) -> PathBuf {
     project_state.join("held/leftovers")
 }
 
-pub fn note_in_use(home: &Path, copy: &Path) -> Result<()> {
-    Ok(fs::write(home.join(IN_USE), copy.as_os_str().as_bytes())?)
-}
-
-pub fn note_all_crossed(home: &Path) -> Result<()> {
-    Ok(fs::remove_file(home.join(IN_USE))?)
-}
-
-/// Moves a copy that is still in use out of a temporary `home`. Call it once the sandbox is gone.
-pub fn rescue_copy(home: &Path, project_state: &Path, sandbox: &str) -> Result<()> {
-    let Some(copy) = fs::read(home.join(IN_USE)).ok().and_then(RelPath::new) else { return Ok(()) };
-    // The agent may have put a link in its way.
-    if Root::open(home)?.directory(&copy).is_ok() {
-        let kept = directory(project_state).join(sandbox);
-        files::create_private(&directory(project_state))?;
-        fs::rename(copy.within(home), &kept)?;
-        say(&format!("not all of the agent's work may have reached you, so its copy is kept as {kept:?}"));
+/// Moves the copies out of a `home` that is about to be removed, if they may have work. No sandbox may be running on it.
+pub fn rescue_copies(home: &Path, project_state: &Path, name: &str) -> Result<()> {
+    for (key, source) in
+        places::copies(home).into_iter().filter(|(key, _)| Work::of(home, key) == Some(Work::MayNotHaveCrossed))
+    {
+        // The agent may have put a link in its way.
+        let has_no_link = |path: RelPath| Root::open(home).and_then(|root| root.directory(&path)).is_ok();
+        if RelPath::between("".as_ref(), &source).is_some_and(has_no_link)
+            && !files::children(&home.join(&source)).is_empty()
+        {
+            let kept = directory(project_state).join(name).join(key);
+            files::create_private(&kept.with_file_name(""))?;
+            fs::rename(home.join(source), &kept)?;
+            say(&format!("not all of the agent's work may have reached you, so its copy is kept as {kept:?}"));
+        }
     }
     Ok(())
 }

@@ -2,7 +2,8 @@
 
 use super::{
     copy_end::CopyEnd,
-    describe, leftovers,
+    describe,
+    leftovers::Work,
     pass::{Lane, Moment, Session, Stage, Syncer, reserve_branches},
     past, private,
     start::{Prepared, Workspace},
@@ -28,7 +29,7 @@ use std::{
     time::{Duration, Instant},
 };
 use yolo_sync::{
-    hear_until_quiet,
+    RelPath, Why, hear_until_quiet,
     link::{Link, is_closed, is_garbled},
     messages::Request,
 };
@@ -48,15 +49,12 @@ pub struct Starting {
     remotes: Vec<String>,
     /// Where the copy keeps its records.
     records: PathBuf,
-    /// Where the copy is in its home, if that goes with the session.
-    temporary_copy: Option<PathBuf>,
     notes: Vec<String>,
 }
 
 impl Starting {
     pub fn new(workspace: Workspace, config: &Config, sandbox: &str, configuration: Vec<PathBuf>) -> Self {
         Self {
-            temporary_copy: config.incognito.then(|| workspace.shares[0].place.source.clone()),
             workspace,
             project: config.project.clone(),
             sandbox: sandbox.to_owned(),
@@ -133,14 +131,13 @@ impl Starting {
             must_look_again: false,
             is_copy_busy: false,
         };
-        Ok(Live { syncer: Syncer { lanes, session }, fillable, temporary_copy: self.temporary_copy })
+        Ok(Live { syncer: Syncer { lanes, session }, fillable })
     }
 }
 
 pub(super) struct Live {
     pub syncer: Syncer,
     fillable: Vec<Vec<private::Fillable>>,
-    temporary_copy: Option<PathBuf>,
 }
 
 impl Live {
@@ -174,7 +171,7 @@ impl Live {
             }
             reserve_branches(lane, session)?;
         }
-        self.temporary_copy.iter().try_for_each(|copy| leftovers::note_in_use(&session.home, copy))
+        lanes.iter().try_for_each(|lane| Work::MayNotHaveCrossed.note(&lane.share.record))
     }
 
     /// Returns once the agent has ended.
@@ -303,9 +300,18 @@ impl Live {
             // What stays is dropped after the next session.
             let _ = past::retention::drop_old(&session.project, past::retention::Keep::Recent);
         }
-        let left = Vec::from_iter(lanes.iter().flat_map(|lane| left_behind(lane, &session)));
-        if self.temporary_copy.is_some() && outcome.is_ok() && left.is_empty() {
-            leftovers::note_all_crossed(&session.home)?;
+        let mut left = Vec::new();
+        for lane @ Lane { share, .. } in &lanes {
+            let own = left_behind(lane, &session);
+            let is_users_private = |(path, _, why): (&RelPath, _, _)| {
+                why == Some(Why::Private) && share.rules.patterns.is_private(&path.within(&share.side.root.path))
+            };
+            if outcome.is_ok() && own.is_empty() {
+                let work = if share.left_out().any(is_users_private) { Work::Private } else { Work::Crossed };
+                // Without it, the copy is only kept longer.
+                let _ = work.note(&share.record);
+            }
+            left.extend(own);
         }
         match outcome {
             Ok(()) => Ok([session.notes, left].concat()),
@@ -319,7 +325,7 @@ impl Live {
 
 /// What has not crossed, and does not wait for an answer either.
 fn left_behind(lane: &Lane, session: &Session) -> Vec<String> {
-    let name = |(path, key): &(yolo_sync::RelPath, Option<_>)| match key {
+    let name = |(path, key): &(RelPath, Option<_>)| match key {
         Some(key) => describe::fact(&lane.location(path), key, &session.project.workspace),
         None => describe::path(&lane.location(path), &session.project.workspace),
     };
@@ -331,10 +337,8 @@ fn left_behind(lane: &Lane, session: &Session) -> Vec<String> {
             .and_then(|offer| if let Reason::Failed(cause) = &offer.reason { Some(cause) } else { None });
         by_cause.entry(failure.unwrap_or(cause).as_str()).or_default().push(name(item));
     }
-    for (path, on_host, _) in lane
-        .share
-        .left_out()
-        .filter(|(.., why)| matches!(why, Some(yolo_sync::Why::TooLarge | yolo_sync::Why::Unreadable)))
+    for (path, on_host, _) in
+        lane.share.left_out().filter(|(.., why)| matches!(why, Some(Why::TooLarge | Why::Unreadable)))
     {
         let cause = "it can't be read, or has holes of over 1 GiB";
         on_host.is_none().then(|| by_cause.entry(cause).or_default().push(name(&(path.clone(), None))));

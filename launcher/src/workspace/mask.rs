@@ -1,6 +1,6 @@
 //! Puts placeholders where a file of settings or keys has secrets, and leaves the rest of its text as it is.
 
-use super::table;
+use super::{plain_secrets, table};
 use crate::config::{Config, Secrets};
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
@@ -16,7 +16,7 @@ use yolo_sync::{RelPath, folded};
 /// A larger file is no list of settings.
 pub const MAX_BYTES: u64 = 1 << 20;
 
-const STARTS: [&str; 15] = [
+const STARTS: [&str; 24] = [
     ".env",
     ".dev.vars",
     ".flaskenv",
@@ -32,8 +32,30 @@ const STARTS: [&str; 15] = [
     "secrets.",
     "service-account",
     "client_secret",
+    ".secrets",
+    "serviceaccount",
+    "service_account",
+    "auth.json",
+    "token.json",
+    "kubeconfig",
+    "gradle.properties",
+    "local.settings.json",
+    "appsettings.",
 ];
-const ENDINGS: [&str; 6] = [".env", ".pem", ".key", ".p8", ".tfvars", "credentials.json"];
+const ENDINGS: [&str; 12] = [
+    ".env",
+    ".pem",
+    ".key",
+    ".p8",
+    ".tfvars",
+    ".tfvars.json",
+    ".tfstate",
+    "credentials",
+    "credentials.json",
+    ".override.yml",
+    ".override.yaml",
+    "pip.conf",
+];
 
 const BACKUPS: [&str; 5] = [".bak", ".backup", ".old", ".orig", ".save"];
 
@@ -70,7 +92,8 @@ fn has_name_for_secrets(name: &str) -> bool {
         || name.starts_with(".goutputstream-")
         || (name.len() == 9 && name.starts_with("sed") && !name.contains('.'));
     ENDINGS.iter().any(|ending| name.ends_with(ending))
-        || ((is_temporary || STARTS.iter().any(|start| name.starts_with(start))) && !is_source())
+        || ((is_temporary || name.contains("-adminsdk-") || STARTS.iter().any(|start| name.starts_with(start)))
+            && !is_source())
 }
 
 /// What the user's policy adds to the secrets that yolo knows.
@@ -164,6 +187,7 @@ impl Masker {
         let mut secrets: Vec<_> =
             scanner.locate(text).into_iter().filter_map(|(kind, found)| extent(text, kind, found)).collect();
         let assignments: Vec<_> = assignments(text).collect();
+        secrets.extend(plain_secrets::in_whole_file(text));
         let mut is_in_secret = vec![false; text.len()];
         for secret in merged(&mut secrets) {
             is_in_secret[secret].fill(true);
@@ -176,6 +200,9 @@ impl Masker {
             };
             if is_credential || (!is_in_secret[value.clone()].contains(&true) && has_encoded_token()) {
                 secrets.push(value.clone());
+            } else if !is_in_secret[value.clone()].contains(&true) {
+                let inside = plain_secrets::in_value(name, &text[value.clone()], text);
+                secrets.extend(inside.map(|inside| value.start + inside.start..value.start + inside.end));
             }
         }
 

@@ -7,6 +7,7 @@
 mod copy_end;
 pub mod describe;
 pub mod earlier;
+mod filters;
 mod judge;
 mod kept_refs;
 mod land;
@@ -19,6 +20,7 @@ mod pass;
 pub mod past;
 mod patterns;
 pub mod places;
+mod plain_secrets;
 mod private;
 pub mod review;
 #[cfg(any(test, feature = "fuzz"))]

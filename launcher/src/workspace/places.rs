@@ -20,6 +20,7 @@ use std::{
 use yolo_sync::{RelPath, Root};
 
 const WORKSPACE: &str = "workspace";
+const RECORD: &str = "shares/places.json";
 
 pub struct Place {
     /// It names the share's records, and stays the same when the workspace is moved.
@@ -75,10 +76,22 @@ impl Place {
     }
 }
 
+/// Where each copy is in `home`, by its key. Those that the last session did not have are among them.
+pub fn copies(home: &Path) -> BTreeMap<String, PathBuf> {
+    let parked = files::children(&home.join("copies")).into_iter().filter(|path| path.extension().is_none());
+    let keys = parked.filter_map(|path| Some(path.file_name()?.to_str()?.to_owned()));
+    let last = store::load::<Record>(&home.join(RECORD)).ok().flatten().unwrap_or_default();
+    keys.map(|key| (key.clone(), apart(&key))).chain(last.sources).collect()
+}
+
+/// Where the host keeps what it knows of a copy.
+pub fn record(home: &Path, key: &str) -> PathBuf {
+    home.join("shares").join(key)
+}
+
 /// Moves each copy to its place, and any other out of the sandbox's sight. No sandbox may be running on `home`.
 pub fn arrange(home: &Path, places: &[&Place]) -> Result<()> {
-    let file = home.join("shares/places.json");
-    let old = store::load::<Record>(&file).ok().flatten().unwrap_or_default();
+    let (file, old) = (home.join(RECORD), store::load::<Record>(&home.join(RECORD)).ok().flatten().unwrap_or_default());
     let new = Record { sources: places.iter().map(|place| (place.key.clone(), place.source.clone())).collect() };
     if old != new {
         files::create_private(&home.join("copies"))?;

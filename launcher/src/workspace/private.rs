@@ -175,8 +175,10 @@ fn send(
             let found = file.metadata()?;
             let node =
                 file_node((found.mode() & 0o777 | 0o400) as u16, found.mtime() * 1_000_000_000 + found.mtime_nsec());
-            let may_have_secrets =
-                found.len() <= mask::MAX_BYTES && mask::may_be_in_path(entry.file_name().as_encoded_bytes());
+            let is_users_script =
+                top.parent().name() == b".git" || (*fill == Some(Fill::Python) && entry.file_name() == "activate");
+            let may_have_secrets = found.len() <= mask::MAX_BYTES
+                && (is_users_script || mask::may_be_in_path(entry.file_name().as_encoded_bytes()));
             write(
                 new(node),
                 Some(&mut |to| match may_have_secrets {

@@ -25,6 +25,10 @@ use tempfile::TempDir;
 use yolo_policy::Layer;
 use yolo_sync::{link::Link, server::Server};
 
+#[cfg(test)]
+#[path = "../../../tests/src/negation.rs"]
+mod negation;
+
 pub struct Rig {
     pub config: Config,
     _directories: [TempDir; 2],
@@ -32,6 +36,8 @@ pub struct Rig {
 
 /// Runs a script in `directory`, with none of the developer's settings, and returns its status and all that it has printed.
 pub fn try_sh(directory: &Path, script: &str) -> (bool, String) {
+    #[cfg(test)]
+    negation::refuse_unused(script);
     let mut shell = Command::new("bash");
     shell.args(["-ec", &format!("exec 2>&1; umask 022; {script}")]).current_dir(directory).env_clear();
     shell.env("PATH", env::var_os("PATH").unwrap_or_default()).envs([

@@ -1,7 +1,7 @@
 //! A session's workspace before its sandbox starts: the first look at the host, and what the sandbox needs for the copy.
 
 use super::{
-    describe, earlier, leftovers,
+    describe, earlier, filters, leftovers,
     links::Links,
     mask,
     places::{self, Place},
@@ -65,7 +65,7 @@ impl Workspace {
             let mounted = read_only.chain(RelPath::new("memory").filter(|_| is_history)).filter(|path| !path.is_top());
             let rules =
                 Rules::new(&real_path(target), config, BTreeMap::from_iter(mounted.map(|path| (path, Why::Special))))?;
-            let mut share = Share::open(project, rules, home.join("shares").join(&place.key), is_history)?;
+            let mut share = Share::open(project, rules, places::record(home, &place.key), is_history)?;
             let unread = share.glance()?;
             shares.push(Prepared { fillable: private::find(&share), share, place, unread });
         }
@@ -151,7 +151,23 @@ impl Workspace {
         add_git_troubles(&mut part, config, &self.shares[0].share);
         part.messages.extend(review::reminder(project)?.map(crate::spec::Message::Warning));
         let fills = self.shares.iter().map(|prepared| private::part(&prepared.share, &prepared.fillable));
-        Ok([part, Links::load(&project.state)?.notes(project)].into_iter().chain(fills).collect())
+        let filters = self
+            .names_a_filter(project.git.as_deref())
+            .then(|| filters::part(&project.workspace, &self.shares[0].share));
+        Ok([part, Links::load(&project.state)?.notes(project)].into_iter().chain(fills).chain(filters).collect())
+    }
+
+    /// To have the sandbox look for filters would slow every start.
+    fn names_a_filter(&self, repository: Option<&Path>) -> bool {
+        let Prepared { share, unread, .. } = &self.shares[0];
+        let known = share.side.known.index.iter().filter(|(_, name, _)| *name == b".gitattributes");
+        let new = unread.keys().filter(|path| path.name() == b".gitattributes").cloned();
+        let all = known
+            .map(|(directory, name, _)| directory.join(name))
+            .chain(new)
+            .map(|it| it.within(&share.side.root.path));
+        let all = all.chain(repository.map(|repository| repository.join("info/attributes")));
+        all.filter_map(|path| git::read_small_file(&path)).any(|text| filters::are_named_in(&text))
     }
 
     fn add_large_data(&self, part: &mut Part, abilities: Abilities) {

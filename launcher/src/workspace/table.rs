@@ -1,8 +1,8 @@
 //! What the host's shell tools, editors, hook managers and coding agents run because a folder was opened or entered, or
 //! on a commit.
 //!
-//! Left out on purpose: `.envrc`, autoenv's files and Neovim's, since those tools ask again after each change; files
-//! that a tool rewrites all the time, such as `.idea/workspace.xml`; and ordinary sources, such as `package.json`.
+//! Left out on purpose: `.envrc`, autoenv's files and Neovim's, since those tools ask again after each change; and
+//! ordinary sources, such as `package.json`.
 
 use std::{collections::HashSet, sync::LazyLock};
 use yolo_sync::RelPath;
@@ -41,7 +41,7 @@ const ROWS: &[Row] = &[
     // Editors
     row(".vscode/ *.code-workspace", "VS Code runs tasks when a folder opens, and its settings name programs."),
     row(".zed/ .helix/", "Zed and Helix start the language servers and formatters named here."),
-    row(".idea/startup.xml .idea/watchertasks.xml .idea/runconfigurations/ .run/",
+    row(".idea/startup.xml .idea/watchertasks.xml .idea/runconfigurations/ .idea/workspace.xml .run/",
         "JetBrains IDEs run file watchers, and chosen configurations when a project opens.",
     ),
     row(".vimrc _vimrc .gvimrc _gvimrc .exrc", "With `exrc` on, Vim runs these when it starts."),
@@ -53,6 +53,7 @@ const ROWS: &[Row] = &[
         "mise runs a trusted project's hooks at the shell's prompt, and does not ask again after a change.",
     ),
     row(".envrc.local .envrc.private", "An `.envrc` often sources these, and direnv does not ask again after a change."),
+    row("flake.nix flake.lock shell.nix", "With `use flake` or `use nix`, direnv runs these, and does not ask again after a change."),
     row("devbox.json devbox.jsonc devenv.nix devenv.local.nix devenv.yaml devenv.local.yaml .flox/env/ .flox/env.json",
         "Devbox, devenv and Flox run the hooks named here when a shell enters the directory.",
     ),

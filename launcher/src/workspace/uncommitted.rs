@@ -82,7 +82,9 @@ impl Uncommitted {
         let (rules, mut archive) = (Patterns::new(workspace, &config.layers)?, Builder::new(to));
         for path in paths {
             let whole = workspace.join(path);
-            let masker = (self.may_have_secrets(&whole) && !rules.is_listed_as_shared(&whole)).then_some(&rules.masker);
+            let is_settings = RelPath::between(workspace, &whole).is_some_and(|path| mask::may_apply_to(&path));
+            let masker = ((is_settings || self.may_have_secrets(&whole)) && !rules.is_listed_as_shared(&whole))
+                .then_some(&rules.masker);
             add(&mut archive, masker, workspace, path).with_context(|| format!("can't read {path:?}"))?;
         }
         Ok(archive.finish()?)

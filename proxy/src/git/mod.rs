@@ -1,5 +1,6 @@
 //! The rules for pushes over git's smart HTTP, to any host. A push is buffered, and forwarded only if all of it passes.
 
+pub mod api;
 pub mod commands;
 mod pack;
 mod paths;

@@ -13,7 +13,7 @@ mod screen;
 #[cfg(test)]
 mod tests;
 
-use crate::{branch, host::Host, runtime};
+use crate::{branch, host::Host, runtime, state::watchers};
 use anyhow::Result;
 use board::Board;
 use events::{Event, Shared};
@@ -27,6 +27,7 @@ pub fn run(host: &Host) -> Result<u8> {
     branch::recover(host);
     let (shared, events) = Shared::new();
     discovery::start(host, &shared)?;
+    let _watching = watchers::join(host)?;
     // Sandboxes from the user's other machines show up as their directories are made.
     let its_host = host.clone();
     thread::spawn(move || runtime::list_remote(&its_host));

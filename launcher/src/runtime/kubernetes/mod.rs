@@ -7,6 +7,7 @@ mod image;
 mod kubectl;
 mod listing;
 mod objects;
+mod owner;
 mod place;
 mod rights;
 mod trouble;
@@ -123,6 +124,14 @@ impl Runtime for Kubernetes {
 
     fn prepare_image(&self, tag: &str) -> Result<()> {
         if self.has_pushed(tag) { Ok(()) } else { image::push(&self.host, self.builder(), &self.repository()?, tag) }
+    }
+
+    fn images(&self) -> Vec<(String, u64)> {
+        self.builder().images()
+    }
+
+    fn remove_image(&self, tag: &str) -> Result<()> {
+        self.builder().remove_image(tag)
     }
 
     fn client(&self, _spec: &Spec) -> Result<Command> {

@@ -132,6 +132,9 @@ impl Objects<'_> {
         if let Some(class) = &self.settings.runtime_class {
             pod["runtimeClassName"] = json!(class);
         }
+        // An agent that waits for its model uses little, so an autoscaler would take its node for idle.
+        let not_to_evict =
+            json!({ "karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/safe-to-evict": "false" });
         json!({
             "apiVersion": "apps/v1",
             "kind": "StatefulSet",
@@ -144,7 +147,7 @@ impl Objects<'_> {
                 "updateStrategy": { "type": "OnDelete" },
                 "revisionHistoryLimit": 0,
                 "selector": { "matchLabels": { "app.kubernetes.io/instance": self.name } },
-                "template": { "metadata": { "labels": self.labels() }, "spec": pod },
+                "template": { "metadata": { "labels": self.labels(), "annotations": not_to_evict }, "spec": pod },
             },
         })
     }

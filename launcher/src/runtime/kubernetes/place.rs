@@ -1,8 +1,11 @@
 //! Where a sandbox is, and whose. That is stored with it, so it is still found after the user has changed context.
 
-use super::kubectl::{self, Kubectl};
+use super::{
+    kubectl::{self, Kubectl},
+    owner,
+};
 use crate::{
-    host::{Host, real_path},
+    host::{Host, git, program, real_path},
     state::{
         branches::BranchDirectory,
         places::Projects,
@@ -25,7 +28,7 @@ pub struct Place {
     pub namespace: String,
     /// Its address, and a digest of its CA. Local clusters often have the same address.
     server: String,
-    /// A digest of the name by which the cluster knows the user, since a label can't hold every name.
+    /// A digest of the user's name, since a label can't hold every name.
     pub owner: String,
 }
 
@@ -76,8 +79,14 @@ pub fn context(settings: &Settings) -> Result<(Kubectl, String)> {
 impl Place {
     pub fn for_new(settings: &Settings) -> Result<Self> {
         let (kubectl, server) = context(settings)?;
-        let review = kubectl.json(&["auth", "whoami"])?;
-        let user = review["status"]["userInfo"]["username"].as_str().context("the cluster does not say who you are")?;
+        let email = || {
+            let email = program::ask(git::command("/".as_ref()).args(["config", "user.email"])).ok()?;
+            Some(email.trim().to_owned()).filter(|email| !email.is_empty())
+        };
+        let user = match &settings.owner {
+            Some(owner) => owner.trim().to_owned(),
+            None => owner::name(&kubectl.json(&["auth", "whoami"])?["status"]["userInfo"], email)?,
+        };
         let Kubectl { context, namespace } = kubectl;
         Ok(Self { context, namespace, server, owner: format!("{:.32x}", Sha256::digest(user)) })
     }

@@ -16,11 +16,8 @@ use std::{
     os::fd::OwnedFd,
     path::{Path, PathBuf},
     process::{Command, Stdio},
-    time::{Duration, SystemTime},
+    time::SystemTime,
 };
-
-/// A disk is made again when it is needed.
-const KEPT_UNUSED: Duration = Duration::from_secs(14 * 86400);
 
 fn boot_build(host: &Host) -> Result<Build> {
     let sources = ImageSources::read(host)?;
@@ -108,11 +105,6 @@ fn make(path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     }
     let cache = path.with_file_name("");
     files::create_private(&cache)?;
-    for entry in fs::read_dir(&cache)?.flatten() {
-        if entry.metadata()?.modified()?.elapsed().is_ok_and(|age| age > KEPT_UNUSED) {
-            files::remove_tree(&entry.path())?;
-        }
-    }
     let draft = tempfile::tempdir_in(cache)?;
     fill(draft.path())?;
     // Another yolo may have been faster.

@@ -79,6 +79,14 @@ impl Runtime for Vm {
         disks::prepare(&self.host, self.builder(), tag)
     }
 
+    fn images(&self) -> Vec<(String, u64)> {
+        self.builder().images()
+    }
+
+    fn remove_image(&self, tag: &str) -> Result<()> {
+        self.builder().remove_image(tag)
+    }
+
     fn client(&self, spec: &Spec) -> Result<Command> {
         let mounts = mounts_with_files(spec);
         ensure!(mounts.len() <= MAX_MOUNTS, "a VM takes {MAX_MOUNTS} mounts at most, yolo's own included");

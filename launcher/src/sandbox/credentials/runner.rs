@@ -1,11 +1,10 @@
 //! Runs a credential's command on the host. An agent is at work meanwhile, so nothing that it can write may take part.
 
-use crate::{config::Config, host::real_path};
-use anyhow::{Context, Result, bail, ensure};
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
+use crate::{
+    config::Config,
+    host::{real_path, watchdog::Watchdog},
 };
+use anyhow::{Context, Result, bail, ensure};
 use std::{
     collections::BTreeMap,
     env,
@@ -60,18 +59,16 @@ impl Runner {
             Attendance::Background => command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0),
         };
         let mut child = command.spawn().with_context(|| format!("can't run {}; is it installed?", words[0]))?;
-        let (pid, errors) = (child.id() as i32, child.stderr.take());
+        let (watchdog, errors) = (Watchdog::of(&child)?, child.stderr.take());
         let (error_sender, error_text) = mpsc::channel();
         thread::spawn(move || error_sender.send(errors.map(read_start).unwrap_or_default()));
         let (sender, ended) = mpsc::channel();
         thread::spawn(move || sender.send((child.stdout.take().map(read_start).unwrap_or_default(), child.wait())));
 
         let Ok((output, status)) = ended.recv_timeout(patience) else {
-            let target = if attendance == Attendance::Background { -pid } else { pid };
-            // This fails only if it has ended just now.
-            let _ = kill(Pid::from_raw(target), Signal::SIGKILL);
             bail!("it has not ended after {} s", patience.as_secs());
         };
+        watchdog.dismiss();
         ensure!(output.len() as u64 <= MAX_OUTPUT_BYTES, "it printed over 16 KiB");
         let status = status?;
         if !status.success() {

@@ -158,7 +158,9 @@ pub fn describe(config: &Config) -> Result<String> {
             parts.push("yolo holds your login, and the agent its access token".to_owned())
         }
         Account::Login(Source::Host) => parts.push("the agent holds the access token of the host's login".to_owned()),
-        _ if !route.is_cloud && config.has_credential(KEYS[2]) => parts.push(format!("the agent holds {}", KEYS[2])),
+        _ if !route.is_cloud && KEYS.iter().position(|key| config.has_credential(key)) == Some(2) => {
+            parts.push(format!("the agent holds {}", KEYS[2]))
+        }
         _ if held.is_empty() => parts.push("no credential is sent".to_owned()),
         _ => {}
     }

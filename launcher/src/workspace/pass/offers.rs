@@ -278,6 +278,10 @@ pub fn put_on_record(lanes: &mut [Lane], session: &mut Session) -> Result<()> {
         session.note(format!(
             "what waits for your review is only in the sandbox's copy, until the next session: {error:#}"
         ));
+        // With these, the copy counts as work.
+        lanes
+            .iter_mut()
+            .for_each(|lane| lane.staying.extend(lane.waiting.keys().map(|item| (item.clone(), NOT_KEPT.to_owned()))));
     } else if let Some(offer) = first_time.first().filter(|_| session.moment == Moment::Live) {
         let name = describe::offer(offer, &session.project.workspace);
         session.tell_agent(&format!("you can work on with your change to {name}, but it reaches the user only once they accept it in `yolo review`"))?;

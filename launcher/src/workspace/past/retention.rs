@@ -22,20 +22,26 @@ pub enum Keep {
     Recent,
     /// The last session's, and those of the last 7 days that have a deleted file.
     Least,
+    /// For a project that is gone, and may only have moved: those of the last 7 days that have replaced a file.
+    Replacements,
 }
 
 /// The directories that `keep` would drop.
 pub fn droppable(project_state: &Path, keep: Keep) -> Vec<PathBuf> {
     let (mut all, since) = (Vec::from_iter(Journal::all(project_state)), Timestamp::now().as_second() - GRACE_SECONDS);
     let last_session = all.iter().rposition(|journal| journal.record.sandbox.is_some());
-    let older =
-        if keep == Keep::Recent { all.len().checked_sub(MOST_JOURNALS).min(last_session) } else { last_session };
+    let older = match keep {
+        Keep::Recent => all.len().checked_sub(MOST_JOURNALS).min(last_session),
+        Keep::Least => last_session,
+        Keep::Replacements => Some(all.len()),
+    };
     let Some(older) = older else { return Vec::new() };
     all.truncate(older);
     let is_deletion = |entry: &Entry| matches!(entry, Entry::File { before: Some(Node::File { .. }), after, .. } if after.as_ref().is_none_or(|it| it.size() == 0));
     all.retain(|journal| {
         let is_needed = || {
             keep == Keep::Recent
+                || (keep == Keep::Replacements && !files::children(&journal.kept.directory).is_empty())
                 || journal.record.ended.is_none()
                 || journal.entries().map_or(true, |all| all.iter().any(is_deletion))
         };

@@ -5,7 +5,7 @@ use crate::{
     host::{
         git,
         git_layout::{Layout, Place},
-        secrets::has_secret,
+        secrets::{file_has_secret, has_secret},
     },
     workspace::{mask, patterns::Patterns},
 };
@@ -69,6 +69,16 @@ impl yolo_sync::Rules for Rules {
         if self.hidden.contains(path) || (is_swap_file && !is_directory) {
             return Some(Why::Hidden);
         }
+        // Rails starts without the key to its credentials, but not with a placeholder for it. One that the agent has
+        // made must first reach the user.
+        let is_key_of_rails = path.as_bytes().ends_with(b"config/master.key")
+            || (path.name().ends_with(b".key") && path.split().0.ends_with(b"config/credentials"));
+        if is_key_of_rails
+            && path.within(&self.top).is_file()
+            && !self.patterns.is_listed_as_shared(&path.within(&self.top))
+        {
+            return Some(Why::Hidden);
+        }
         if !self.patterns.leave_nothing_out() {
             let whole = path.within(&self.top);
             if self.patterns.is_hidden(&whole, is_directory) {
@@ -107,6 +117,7 @@ impl Rules {
                 || std::fs::read(entry.path()).is_ok_and(|text| self.patterns.masker.mask(&text).is_some());
             yolo_sync::Rules::leave_out(self, &path, entry.file_type().is_dir()) == Some(Why::Hidden)
                 || (self.may_mask(&path) && is_small() && has_secret())
+                || (entry.path().ends_with(".git/config") && is_small() && file_has_secret(entry.path()))
         })
     }
 

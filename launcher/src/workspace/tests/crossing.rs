@@ -277,3 +277,11 @@ fn edits_in_old_directories_are_found_between_sessions_and_during_them() {
     rig.start("home").end();
     assert_eq!(rig.waiting(), ["a/b/two"]);
 }
+
+#[test]
+fn key_of_rails_is_left_out() {
+    let rig = repository(
+        "mkdir -p config/credentials; echo 0123456789abcdef | tee config/{master,credentials/production}.key",
+    );
+    assert_eq!(rig.start("home").agent("find config"), "config\nconfig/credentials");
+}

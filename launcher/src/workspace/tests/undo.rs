@@ -26,6 +26,7 @@ fn all_comes_back_even_after_gc_and_the_undo_can_be_taken_back() {
     let after = rig.user(&format!(
         "git reflog expire --expire=now --all; git update-ref -d ORIG_HEAD; git gc -q --prune=now; {STATE}"
     ));
+    assert_ne!(after, before);
     let (number, left) = rig.take_back(&rig.last_session());
     assert_eq!((rig.user(STATE), left), (before, Vec::new()));
     rig.take_back(&Past::since(&rig.config.project, number).unwrap());

@@ -22,7 +22,8 @@ boot)
     trap exit TERM
     ln -s $disk/seed $disk/tools /yolo
     until is_delivered; do sleep 0.05; done
-    exec yolo-init run -- "${@:2}"
+    # shellcheck disable=SC2016 # The inner shell expands it, as the agent.
+    exec yolo-init run -- sh -c '/yolo/seed/branch carry-on; exec "$@"' sh "${@:2}"
     ;;
 list-tools) ls $disk/tools ;;
 take)
