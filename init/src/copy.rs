@@ -33,7 +33,7 @@ use yolo_sync::{
     hear_until_quiet,
     link::{Link, is_closed},
     messages::Report,
-    server::{Served, Server},
+    server::{Copy, Served, Server},
 };
 
 /// PID 1 sends it once the agent has exited.
@@ -78,7 +78,7 @@ pub fn run() -> Result<u8> {
 
     // Those who have come since the last look, and those whom that look serves.
     let (mut waiting, mut served) = (Vec::new(), Vec::<UnixStream>::new());
-    let (mut agent_started, mut has_reported) = (None::<Instant>, true);
+    let (mut agent_started, mut has_worked, mut has_reported) = (None::<Instant>, false, true);
     loop {
         if !server.link.has_input() {
             server.link.flush()?;
@@ -90,15 +90,20 @@ pub fn run() -> Result<u8> {
             if first != Some(0) {
                 let report = match first {
                     Some(1) => {
-                        // A write through a hard link has no event. A short session leaves that to a later one.
-                        let is_long = agent_started.is_some_and(|time| time.elapsed() > Duration::from_secs(2));
-                        server.copies.iter_mut().for_each(|copy| copy.side.suspects.everything |= is_long);
-                        exit.read_signal().map(|_| end_the_agents_processes())?
+                        let report = exit.read_signal().map(|_| end_the_agents_processes())?;
+                        // A write through a hard link has no event, and the next start trusts this look. So it is at
+                        // everything, unless the agent has ended at once and left no trace.
+                        has_worked |= agent_started.is_some_and(|time| time.elapsed() > Duration::from_secs(2));
+                        for Copy { side, .. } in &mut server.copies {
+                            side.hear();
+                            side.suspects.everything |= has_worked || !side.suspects.is_empty();
+                        }
+                        report
                     }
                     Some(2) => listener.accept().map(|(waiter, _)| waiting.push(waiter)).map(|()| Report::Awaited)?,
                     _ => {
                         hear_until_quiet(&mut Vec::from_iter(server.copies.iter_mut().map(|copy| &mut copy.side)));
-                        has_reported = true;
+                        (has_reported, has_worked) = (true, agent_started.is_some());
                         Report::Changed
                     }
                 };

@@ -5,6 +5,7 @@
 //! which judges each change, is the launcher's `workspace` module.
 
 pub mod database;
+mod fill;
 pub mod git;
 mod index;
 pub mod link;

@@ -2,6 +2,7 @@
 //! its words on trust.
 
 use crate::{
+    fill::{self, Filler, Made},
     git::{FactChange, GitRules, Key, Repository},
     link::Link,
     messages::{GitTask, Purpose, Report, Request},
@@ -18,7 +19,6 @@ use std::{
     fs::{self, File},
     io::{self, Write},
     mem,
-    os::fd::OwnedFd,
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -29,7 +29,6 @@ const FORMAT: &[u8] = b"yolo copy 1\n";
 pub struct Server {
     pub link: Link,
     pub copies: Vec<Copy>,
-    unwritten: Vec<(RelPath, String)>,
 }
 
 pub struct Copy {
@@ -39,8 +38,9 @@ pub struct Copy {
     /// That of the record, if the host knows what that has.
     generation: Option<u64>,
     has_looked: bool,
-    /// The directory of the last write, if that has made a file in place.
-    filling: Option<(RelPath, OwnedFd)>,
+    filler: Filler,
+    /// Why each write since the last `Confirm` has failed.
+    unwritten: Vec<(RelPath, String)>,
 }
 
 /// A request that is more than a matter of files.
@@ -57,12 +57,12 @@ impl GitRules for NothingWithheld {}
 
 impl Server {
     pub fn new(link: Link) -> Self {
-        Self { link, copies: Vec::new(), unwritten: Vec::new() }
+        Self { link, copies: Vec::new() }
     }
 
     /// Waits for one request, and answers it.
     pub fn serve_one(&mut self) -> Result<Option<Served>> {
-        let Self { link, copies, unwritten } = self;
+        let Self { link, copies } = self;
         match link.receive()? {
             Request::Open { path, record, generation } => copies.push(Copy::open(&path, record, generation)?),
             Request::Look { share, exceptions } => {
@@ -72,13 +72,15 @@ impl Server {
             Request::Read { share, changes } => {
                 changes.iter().try_for_each(|change| copies[share].send(link, change))?
             }
-            Request::Write { share, changes, purpose } => {
-                if let Err(error) = copies[share].write(link, &changes, purpose)? {
-                    unwritten.extend(changes.into_iter().map(|change| (change.path, error.to_string())));
-                }
-            }
+            Request::Write { share, changes, purpose } => copies[share].write(link, changes, purpose)?,
             Request::Confirm => {
-                unwritten.drain(..).try_for_each(|(path, cause)| link.send(&Report::Unwritten(path, cause)))?;
+                for copy in copies {
+                    let made = copy.filler.finish(&copy.side.root.path);
+                    copy.note_made(made);
+                    copy.unwritten
+                        .drain(..)
+                        .try_for_each(|(path, cause)| link.send(&Report::Unwritten(path, cause)))?;
+                }
                 link.send(&Report::Done)?;
             }
             Request::Git { share, checkout, task } => copies[share].serve_git(link, &checkout, task)?,
@@ -99,7 +101,15 @@ impl Copy {
         let (generation, known) = saved.map_or_else(Default::default, |(generation, known)| (Some(generation), known));
         let side = Side::open(path, known).with_context(|| format!("can't open the copy of {path:?}"))?;
         let generation = generation.filter(|_| generation == wanted);
-        Ok(Self { side, record, exceptions: Exceptions::default(), generation, has_looked: false, filling: None })
+        Ok(Self {
+            side,
+            record,
+            exceptions: Exceptions::default(),
+            generation,
+            has_looked: false,
+            filler: Filler::default(),
+            unwritten: Vec::new(),
+        })
     }
 
     fn save(&self, generation: u64) -> Result<()> {
@@ -205,36 +215,44 @@ impl Copy {
         })
     }
 
-    /// The outer error is the link's own.
-    fn write(&mut self, link: &mut Link, changes: &[Change], purpose: Purpose) -> io::Result<io::Result<()>> {
+    /// An error is the link's own.
+    fn write(&mut self, link: &mut Link, changes: Vec<Change>, purpose: Purpose) -> io::Result<()> {
         let mut unread = changes.iter().filter(|change| change.needs_content()).count();
         let content = &mut |_: &Change, to: &mut dyn Write| {
             unread -= 1;
             link.receive_content(to, u64::MAX)?
         };
-        let last_directory = self.filling.take();
-        let written = match changes {
+        let written = match &changes[..] {
             [Change { path, before: Some(Node::LeftOut(_)), .. }] => remove_all(&path.within(&self.side.root.path)),
-            [change @ Change { path, before: None, after: Some(Node::File { .. }), .. }]
-                if purpose != Purpose::Update =>
+            [change @ Change { before: None, after: Some(Node::File { size, .. }), .. }]
+                if purpose != Purpose::Update && *size <= fill::MOST_BYTES_OF_A_FILE =>
             {
-                let parent = path.parent();
-                let open = last_directory.filter(|(last, _)| *last == parent).map(|(_, directory)| Ok(directory));
-                let created = open
-                    .unwrap_or_else(|| self.side.root.directory(&parent))
-                    .and_then(|directory| write::create(&self.filling.insert((parent, directory)).1, change, content));
-                match created {
-                    Ok(stamp) if purpose == Purpose::FillShared => self.side.note_written(changes, vec![Some(stamp)]),
-                    Ok(_) => {}
-                    Err(_) => drop(self.side.suspects.paths.insert(path.clone())),
-                }
-                created.map(drop)
+                let mut bytes = Vec::with_capacity(*size as usize);
+                content(change, &mut bytes).map(|()| {
+                    let made = self.filler.add(&self.side.root.path, change.clone(), bytes);
+                    self.note_made(made);
+                })
             }
-            _ if purpose == Purpose::FillPrivate => write::apply(&self.side.root, changes, content),
-            _ => self.side.write(changes, content),
+            _ if purpose == Purpose::FillPrivate => write::apply(&self.side.root, &changes, content),
+            _ => self.side.write(&changes, content),
         };
-        (0..unread).try_for_each(|_| link.receive_content(&mut io::sink(), u64::MAX).map(drop))?;
-        Ok(written)
+        if let Err(error) = written {
+            self.unwritten.extend(changes.into_iter().map(|change| (change.path, error.to_string())));
+        }
+        (0..unread).try_for_each(|_| link.receive_content(&mut io::sink(), u64::MAX).map(drop))
+    }
+
+    /// The index takes no file of a private directory, since it does not have that directory.
+    fn note_made(&mut self, made: Made) {
+        for (change, stamp) in made {
+            match stamp {
+                Ok(stamp) => self.side.note_written(&[change], vec![Some(stamp)]),
+                Err(error) => {
+                    self.side.suspects.paths.insert(change.path.clone());
+                    self.unwritten.push((change.path, error.to_string()));
+                }
+            }
+        }
     }
 
     fn serve_git(&mut self, link: &mut Link, checkout: &RelPath, task: GitTask) -> io::Result<()> {

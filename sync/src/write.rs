@@ -67,7 +67,7 @@ impl Change {
         self.before.as_ref().filter(|_| self.is_append).map_or(0, Node::size)
     }
 
-    fn empties_directory(&self) -> bool {
+    pub fn empties_directory(&self) -> bool {
         self.before.as_ref().is_some_and(Node::is_directory) && !self.after.as_ref().is_some_and(Node::is_directory)
     }
 }
@@ -117,11 +117,11 @@ pub(crate) fn together(root: &Root, changes: &[Change], content: Content<'_>) ->
 }
 
 /// Makes a new file in its place, which takes a third less time than with a draft. It is for a copy with no agent yet.
-pub(crate) fn create(directory: &OwnedFd, change: &Change, content: Content<'_>) -> io::Result<Stamp> {
+pub(crate) fn create(directory: &OwnedFd, change: &Change, content: &[u8]) -> io::Result<Stamp> {
     let Some(Node::File { mode, modified, .. }) = change.after else { return Err(ErrorKind::InvalidInput.into()) };
     let (name, flags) = (change.path.name(), OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC);
     let mut file = File::from(fs::openat(directory, name, flags, UNFINISHED)?);
-    let written = content(change, &mut file).and_then(|()| set_mode_and_time(&file, mode, modified));
+    let written = file.write_all(content).and_then(|()| set_mode_and_time(&file, mode, modified));
     // If this fails, the next start removes it.
     written.inspect_err(|_| _ = fs::unlinkat(directory, name, AtFlags::empty()))?;
     Ok(Stamp::of(&fs::fstat(&file)?))

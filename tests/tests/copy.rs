@@ -235,3 +235,12 @@ fn agent_is_ended_when_its_changes_can_no_longer_cross() {
     ran.refused("and so has the agent");
     engine.wait_until_no_container_is_left();
 }
+
+#[test]
+fn write_through_a_hard_link_has_landed_when_the_command_returns() {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    engine.sh("echo one >file");
+    engine.exec("mkdir node_modules; ln file node_modules/same").run().ok();
+    engine.exec("echo two >>node_modules/same; touch other").run().ok();
+    assert_eq!(engine.sh("cat file"), "one\ntwo");
+}

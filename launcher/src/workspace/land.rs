@@ -40,6 +40,13 @@ impl Destination for Side {
     }
 
     fn write(&mut self, group: &[Change], content: Content<'_>) -> io::Result<()> {
+        // The user has removed what the index still has there. A look must find that, or the share would never learn of it.
+        for path in group.iter().filter(|change| change.empties_directory()).map(|change| &change.path) {
+            if self.known.index.names(path).next().is_some() {
+                self.suspects.paths.insert(path.clone());
+                return Err(io::Error::other("it has changed meanwhile"));
+            }
+        }
         Side::write(self, group, content)
     }
 }

@@ -130,6 +130,7 @@ impl Starting {
             has_progressed: false,
             must_look_again: false,
             is_copy_busy: false,
+            early_pack: None,
         };
         Ok(Live { syncer: Syncer { lanes, session }, fillable })
     }

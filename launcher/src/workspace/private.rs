@@ -173,8 +173,11 @@ fn send(
         // The host's tools can't use a file that the user can't read, either.
         } else if let Some(Ok(mut file)) = entry.file_type().is_file().then(|| File::open(entry.path())) {
             let found = file.metadata()?;
-            let node =
-                file_node((found.mode() & 0o777 | 0o400) as u16, found.mtime() * 1_000_000_000 + found.mtime_nsec());
+            let node = file_node(
+                (found.mode() & 0o777 | 0o400) as u16,
+                found.len(),
+                found.mtime() * 1_000_000_000 + found.mtime_nsec(),
+            );
             let is_users_script =
                 top.parent().name() == b".git" || (*fill == Some(Fill::Python) && entry.file_name() == "activate");
             let may_have_secrets = found.len() <= mask::MAX_BYTES
@@ -189,14 +192,14 @@ fn send(
         }
     }
     if fill.is_some() && !source.is_symlink() {
-        write(Change::new(top.join(NEW_COPY_MARK), None, Some(file_node(0o644, 0))), Some(&mut |_| Ok(())))?;
+        write(Change::new(top.join(NEW_COPY_MARK), None, Some(file_node(0o644, 0, 0))), Some(&mut |_| Ok(())))?;
     }
     Ok(count)
 }
 
-/// Neither side keeps track of a private file, so its size and digest don't matter.
-fn file_node(mode: u16, modified: i64) -> Node {
-    Node::File { mode, size: 0, modified, content: Hash::of(b"") }
+/// Neither side keeps track of a private file, so its digest does not matter.
+fn file_node(mode: u16, size: u64, modified: i64) -> Node {
+    Node::File { mode, size, modified, content: Hash::of(b"") }
 }
 
 fn read_masked(share: &Share, path: &Path) -> io::Result<Vec<u8>> {

@@ -1,6 +1,6 @@
 //! Carries the objects that facts need, and the large files of Git LFS that those point to.
 
-use super::state::Session;
+use super::state::{EarlyPack, Pack, Session};
 use crate::{
     host::{bounded, git},
     state::objects::Hash,
@@ -12,9 +12,11 @@ use std::{
     collections::BTreeSet,
     fs::{self, File},
     io::{self, Read, Seek},
-    path::{Path, PathBuf},
+    path::Path,
+    thread,
     time::Duration,
 };
+use tempfile::TempDir;
 use yolo_sync::{
     RelPath,
     git::{FactChange, Facts, Key, OwnFile, Repository, is_id, large_file_name, run},
@@ -58,6 +60,17 @@ pub fn is_partial(facts: Option<&Facts>) -> bool {
     names.any(|name| name.ends_with(".promisor") || name == "extensions.partialclone")
 }
 
+/// There is none unless the copy lacks the share's own repository.
+pub fn start_early_pack(session: &Session, share: &Share) -> Option<EarlyPack> {
+    let top = RelPath::default();
+    share.pairs.get(&top)?.differences.get(&Key::Repository).filter(|it| it.copy.is_none())?;
+    let facts = share.host_facts(&top)?;
+    let wanted = lines("", facts.iter().flat_map(|(key, value)| key.objects(value))).into_bytes();
+    let (repository, directory) = (share.repository(&top).ok()?, session.copy.temp_directory().ok()?);
+    let (revisions, is_partial) = (wanted.clone(), is_partial(Some(facts)));
+    Some((wanted, thread::spawn(move || pack_with_index(&repository, is_partial, &revisions, directory))))
+}
+
 /// Gives the copy what it needs for the host's `changes`. A repository that `is_new` has nothing yet.
 pub fn send(
     session: &mut Session,
@@ -84,9 +97,15 @@ pub fn send(
     } else {
         wanted.extend(commits_of(share, checkout, true).bytes());
     }
-    let directory = session.copy.temp_directory()?;
-    let files = match pack_with_index(share, checkout, &wanted, directory.path()) {
-        Ok(files) => files,
+    let pack = match session.early_pack.take_if(|(revisions, _)| checkout.is_top() && *revisions == wanted) {
+        Some((_, early)) => early.join().expect("it does not panic"),
+        None => {
+            let (directory, main) = (session.copy.temp_directory()?, share.host_facts(&share.main_checkout(checkout)));
+            share.repository(checkout).and_then(|it| pack_with_index(&it, is_partial(main), &wanted, directory))
+        }
+    };
+    let (files, _directory) = match pack {
+        Ok(pack) => pack,
         Err(error) => return Ok(Err(error)),
     };
     for (name, file) in files.into_iter().filter_map(|(name, path)| Some((RelPath::new(name)?, File::open(path).ok()?)))
@@ -98,18 +117,11 @@ pub fn send(
     Ok(Ok(()))
 }
 
-/// The files to put in the copy's git directory, with their paths there. With the pack's index among them, the copy
-/// need not read the pack.
-fn pack_with_index(
-    share: &Share,
-    checkout: &RelPath,
-    revisions: &[u8],
-    directory: &Path,
-) -> Result<Vec<(String, PathBuf)>> {
-    let repository = share.repository(checkout)?;
-    let objects = repository.reachable(revisions)?;
+/// With the pack's index among its files, the copy need not read the pack.
+fn pack_with_index(repository: &Repository, is_partial: bool, revisions: &[u8], temporary: TempDir) -> Result<Pack> {
+    let (objects, directory) = (repository.reachable(revisions)?, temporary.path());
     if objects.is_empty() {
-        return Ok(Vec::new());
+        return Ok((Vec::new(), temporary));
     }
     // Git writes a pack among its own objects first, so it gets a directory of those that is not the user's.
     ["info", "pack"].iter().try_for_each(|name| fs::create_dir(directory.join(name)))?;
@@ -123,7 +135,7 @@ fn pack_with_index(
         files.push((format!("lfs/objects/{}", large_file_name(&id)), store.join(large_file_name(&id))));
     }
     for name in names.lines().map(|name| format!("pack/pack-{}", name.as_bstr())) {
-        if is_partial(share.host_facts(&share.main_checkout(checkout))) {
+        if is_partial {
             fs::write(directory.join(format!("{name}.promisor")), "")?;
         }
         files.extend(
@@ -131,7 +143,7 @@ fn pack_with_index(
                 .map(|ending| (format!("objects/{name}.{ending}"), directory.join(format!("{name}.{ending}")))),
         );
     }
-    Ok(files)
+    Ok((files, temporary))
 }
 
 /// Gets from the copy what the host needs for the agent's `changes`. Git checks each object.

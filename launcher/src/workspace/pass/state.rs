@@ -14,8 +14,10 @@ use bstr::BString;
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::PathBuf,
+    thread::JoinHandle,
     time::{Duration, Instant},
 };
+use tempfile::TempDir;
 use yolo_sync::{RelPath, git::Key};
 
 /// How much of the agent's a session's journal takes. Past that, nothing more lands.
@@ -70,6 +72,12 @@ pub struct Failure {
     pub next_try: Instant,
 }
 
+/// The files to put in the copy's git directory, each with its path there, and the directory that has them until then.
+pub type Pack = (Vec<(String, PathBuf)>, TempDir);
+
+/// The pack for these revisions, which is made while the files cross.
+pub type EarlyPack = (Vec<u8>, JoinHandle<Result<Pack>>);
+
 pub struct Syncer {
     pub lanes: Vec<Lane>,
     pub session: Session,
@@ -100,6 +108,7 @@ pub struct Session {
     /// Whether a later pass may find more, even if no event comes.
     pub must_look_again: bool,
     pub is_copy_busy: bool,
+    pub early_pack: Option<EarlyPack>,
 }
 
 impl Lane {

@@ -1,7 +1,7 @@
 //! The order of a pass.
 
 use super::{
-    facts, files, offers,
+    facts, files, objects, offers,
     state::{Moment, Syncer},
 };
 use anyhow::Result;
@@ -39,8 +39,11 @@ impl Syncer {
         for lane in lanes.iter_mut() {
             lane.waiting.clear();
             lane.staying.clear();
+            session.early_pack =
+                (moment == Moment::Start).then(|| objects::start_early_pack(session, &lane.share)).flatten();
             let of_files = files::prepare(lane, session)?;
             let of_git = facts::prepare(lane, session)?;
+            drop(session.early_pack.take().map(|(_, unused)| unused.join()));
             if !of_files.is_empty() || !of_git.is_empty() {
                 let _lock = session.project.lock_checkout()?;
                 files::land(lane, session, of_files);

@@ -157,6 +157,10 @@ fn no_version_of_the_users_is_lost_and_nothing_held_lands() {
             }
             // Otherwise both ends crash.
             if random.bool() {
+                // As `yolo-init copy` does once the agent has ended.
+                session.wire().change_requests = Box::new(|_| {});
+                session.wire().server.copies[0].side.suspects.everything = true;
+                let outcome = outcome.and_then(|()| session.live.finish());
                 let _ = session.live.close(outcome);
             }
             check(&rig, &world.lock().unwrap(), has_lied);
