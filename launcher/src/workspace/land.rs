@@ -40,9 +40,13 @@ impl Destination for Side {
     }
 
     fn write(&mut self, group: &[Change], content: Content<'_>) -> io::Result<()> {
-        // The user has removed what the index still has there. A look must find that, or the share would never learn of it.
-        for path in group.iter().filter(|change| change.empties_directory()).map(|change| &change.path) {
-            if self.known.index.names(path).next().is_some() {
+        // The index can't take a change below a directory that it lacks, or above a file that it has. The user has then
+        // just made or removed that, and a look must find it first.
+        for change @ Change { path, .. } in group {
+            let index = &self.known.index;
+            if !index.has_directory(&path.parent())
+                || (change.empties_directory() && index.names(path).next().is_some())
+            {
                 self.suspects.paths.insert(path.clone());
                 return Err(io::Error::other("it has changed meanwhile"));
             }

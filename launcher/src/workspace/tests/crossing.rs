@@ -285,3 +285,25 @@ fn key_of_rails_is_left_out() {
     );
     assert_eq!(rig.start("home").agent("find config"), "config\nconfig/credentials");
 }
+
+/// The user acts after the host's look, and before the agent's changes land.
+#[test]
+fn directory_that_the_user_changes_at_the_last_moment_ends_the_same_on_both_sides() {
+    for (setup, agents, users) in
+        [("", "mkdir -p d/e; echo a >d/e/a", "mkdir d"), ("mkdir d; echo a >d/a", "rm -r d; echo a >d", "rm d/a")]
+    {
+        let rig = Rig::new(&format!("echo one >file; {setup}"));
+        let mut session = rig.start("home");
+        sh(&session.copy, agents);
+        let (project, mut requests) = (rig.project(), 0);
+        session.wire().change_requests = Box::new(move |_| {
+            requests += 1;
+            (requests == 2).then(|| sh(&project, users));
+        });
+        session.sync();
+        session.sync();
+        rig.user("rm -r d; echo user >d");
+        assert_eq!(session.agent("cat d"), "user");
+        assert_eq!((session.end(), rig.waiting()), (Vec::new(), Vec::new()));
+    }
+}
