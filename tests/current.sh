@@ -17,7 +17,7 @@ make_root() {
     mmdebstrap --quiet --variant=apt --dpkgopt=force-unsafe-io --include="
         docker.io docker-cli docker-buildx podman runc netavark aardvark-dns passt slirp4netns uidmap iptables nftables
         iproute2 procps ca-certificates curl git git-lfs openssh-client python3 tmux socat tini xz-utils zstd libnftnl11
-        libmnl0 mount passwd" trixie "$work/new"
+        libmnl0 mount passwd xclip xvfb" trixie "$work/new"
     mv "$work/new" "$root"
 }
 

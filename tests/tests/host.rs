@@ -121,10 +121,10 @@ fn home_lasts_for_its_project_until_it_is_cleaned() {
 #[test]
 fn link_in_the_home_does_not_move_the_next_sandboxs_mount() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
-    engine.sh("mkdir -p deep/er; cd deep/er; echo 'network.allow = [\"*\"]' >a.toml");
-    let exec = |script| engine.exec(script).current_dir(engine.project.join("deep/er")).run();
-    exec("cd ~/project; mv deep old; mkdir deep; ln -s /etc/yolo/policy.d deep/er").ok();
-    assert_eq!(exec("yolo-init policy unlisted.example").status, 1);
+    engine.sh("mkdir -p ~/data/inner; mkdir -m 700 ~/precious; echo shown >~/data/inner/file");
+    engine.exec("ln -s ~/precious ~/data").run().ok();
+    let ran = engine.command("sh").args(["-c", "yolo --mount ~/data/inner exec cat ~/data/inner/file"]).run();
+    assert_eq!((engine.sh("ls ~/precious; stat -c %a ~/precious"), ran.ok()), ("700".into(), "shown".into()));
 }
 
 fn worktree_subdirectory_and_submodule_work(_: &Bed, engine: &Engine) {

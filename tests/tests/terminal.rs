@@ -139,7 +139,8 @@ fn attach_passes_keys_colours_notifications_and_images(bed: &Bed, engine: &Engin
     expect_received("true colour arrives", "\x1b[38;2;");
     expect_received("the title arrives", "\x1b]0;✳ Claude Code");
     expect_received("focus events are asked for", "\x1b[?1004h");
-    expect_received("Shift+Enter is asked for", "\x1b[>4;2m");
+    // Debian 12's tmux asks for level 1 of these keys, and later ones for level 2.
+    expect_received("Shift+Enter is asked for", "\x1b[>4;");
 
     paste_image(&tmux, "\x1b[27;5;118~");
     tmux.send("one\x1b[27;2;13~");
