@@ -10,7 +10,7 @@ use crate::{
     request::{self, Request},
     scan,
     stop::{Stop, describe},
-    storage, websocket,
+    storage, upload, websocket,
 };
 use hyper::{
     Method, Response, StatusCode,
@@ -136,7 +136,7 @@ impl Exchange<'_> {
                 }
                 (body::from_bytes(bytes), None)
             }
-            (_, anthropic::Traffic::Other { exempt }) => scan::body(&request, body, shared.clone(), exempt).await?,
+            (_, anthropic::Traffic::Other { exempt }) => upload::scan(&request, body, shared.clone(), exempt).await?,
         };
 
         let mut if_not_cached = None;
@@ -188,7 +188,7 @@ impl Exchange<'_> {
         let refusal = || shared.policy().verdict(&request.host, port, &Site::default()).err();
         if refusal().is_some_and(|refusal| shared.waiting.takes(&refusal)) {
             scan::head(request, &shared.policy(), &shared.held().scanner, false)?;
-            scan::start_of_body(body, &shared.held().scanner).await?;
+            upload::scan_start(body, &shared.held().scanner).await?;
             let record = |outcome| self.connection.record(Some(&request.host), outcome);
             shared.waiting.wait(&request.host.to_string(), refusal, record).await;
         }

@@ -31,6 +31,7 @@ mod shared;
 mod sockets;
 mod stop;
 mod storage;
+mod upload;
 mod upstream;
 mod waiting;
 mod websocket;
