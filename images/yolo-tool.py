@@ -32,8 +32,8 @@ SHARED_STORE = Path("/yolo/tools")
 # This comes before the project's tools in PATH, and the home's own store after them. So at the next start, the project's
 # version of a tool wins again.
 THIS_SESSION = Path("/tmp/yolo-tool")
-# What people call some packages. launcher/src/tools/declared.rs has the same.
-ALIASES = {"golang": "go", "java": "openjdk", "node": "nodejs", "postgres": "postgresql", "redis": "redis-server"}
+# What people call some packages. The launcher fills this in from tools/src/tool.rs, as it puts this file in the image.
+ALIASES: dict[str, str] = {}
 CHANNEL = os.environ.get("YOLO_CONDA_CHANNEL") or "conda-forge"
 # What users expect to come with a package. Go's is the build that can call C.
 COMPANIONS = {"go": ["_go_select * cgo"], "python": ["pip"], "rust": ["rust-src"]}

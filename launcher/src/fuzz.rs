@@ -2,10 +2,7 @@
 
 use crate::{
     sandbox::ports::tunnel::{self, Tunnel},
-    workspace::{
-        mask::{self, Masker},
-        rig::Rig,
-    },
+    workspace::{mask::Masker, rig::Rig},
 };
 use std::collections::BTreeSet;
 use tokio::{
@@ -13,13 +10,14 @@ use tokio::{
     sync::watch,
 };
 use yolo_policy::Layer;
+use yolo_secrets::dotenv::value_of;
 
 /// However a file is written, its masked copy gives a credential no value but a placeholder.
 pub fn dotenv(text: &[u8]) {
     let layer = Layer::from_toml("a file", "credentials.KEY.hosts = ['example.com']").expect("it is a policy");
     let masked = Masker::new(&[layer]).mask(text);
-    if mask::value_of(text, "KEY").is_some()
-        && let Some(value) = mask::value_of(masked.as_deref().unwrap_or(text), "KEY")
+    if value_of(text, "KEY").is_some()
+        && let Some(value) = value_of(masked.as_deref().unwrap_or(text), "KEY")
     {
         assert!(value.contains("yolo-placeholder-for-"), "{value:?}");
     }

@@ -7,7 +7,9 @@ use yaml_rust2::{Event as YamlEvent, ScanError, Yaml, YamlLoader, parser::Parser
 
 /// For XML and YAML. The parsers of JSON and TOML have their own limits.
 const MAX_DEPTH: usize = 32;
-const MAX_YAML_ALIASES: usize = 8;
+/// A YAML file's size once its aliases are filled in, where each value counts its bytes and `YAML_VALUE_BYTES`.
+const MAX_YAML_BYTES: usize = 4 << 20;
+const YAML_VALUE_BYTES: usize = 64;
 const MAX_XML_PATH: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,21 +58,36 @@ pub fn toml(text: &str) -> Result<toml::Value, Problem> {
     table.map(toml::Value::Table).map_err(|error| syntax("TOML", text, error.span().map_or(0, |span| span.start)))
 }
 
+/// The first document.
 pub fn yaml(text: &str) -> Result<Yaml, Problem> {
+    Ok(yaml_documents(text)?.into_iter().next().unwrap_or(Yaml::Null))
+}
+
+/// The loader recurses, and copies what each alias names, so a small file could use up the stack or the memory. Its
+/// depth and its full size are measured first.
+pub fn yaml_documents(text: &str) -> Result<Vec<Yaml>, Problem> {
     let invalid = |error: ScanError| Problem::Syntax { format: "YAML", line: error.marker().line() };
-    // The loader recurses, and copies what each alias names, so both are counted first.
-    let (mut parser, mut depth, mut aliases) = (Parser::new_from_str(text), 0, 0);
-    loop {
+    let mut parser = Parser::new_from_str(text);
+    let (mut total, mut open, mut anchored) = (0, Vec::new(), BTreeMap::new());
+    while total <= MAX_YAML_BYTES && open.len() <= MAX_DEPTH {
+        let before = total;
+        total += YAML_VALUE_BYTES;
         match parser.next_token().map_err(invalid)?.0 {
-            _ if depth > MAX_DEPTH || aliases > MAX_YAML_ALIASES => return Err(Problem::TooDeep),
-            YamlEvent::SequenceStart(..) | YamlEvent::MappingStart(..) => depth += 1,
-            YamlEvent::SequenceEnd | YamlEvent::MappingEnd => depth -= 1,
-            YamlEvent::Alias(_) => aliases += 1,
-            YamlEvent::StreamEnd => break,
+            YamlEvent::StreamEnd => return YamlLoader::load_from_str(text).map_err(invalid),
+            // An anchor with no size yet is one that contains its own alias.
+            YamlEvent::Alias(anchor) => total += anchored.get(&anchor).ok_or(Problem::TooDeep)?,
+            YamlEvent::Scalar(value, _, anchor, _) => {
+                total += value.len();
+                anchored.insert(anchor, value.len());
+            }
+            YamlEvent::SequenceStart(anchor, _) | YamlEvent::MappingStart(anchor, _) => open.push((anchor, before)),
+            YamlEvent::SequenceEnd | YamlEvent::MappingEnd => {
+                anchored.extend(open.pop().map(|(anchor, start)| (anchor, total - start)));
+            }
             _ => {}
         }
     }
-    Ok(YamlLoader::load_from_str(text).map_err(invalid)?.into_iter().next().unwrap_or(Yaml::Null))
+    Err(Problem::TooDeep)
 }
 
 /// The value at a path such as `tool.uv.required-version`.

@@ -1,4 +1,4 @@
-//! Reads which toolchains a project declares, and which package mirrors its user has. It does no I/O.
+//! Reads which toolchains and ports a project declares, and which package mirrors its user has. It does no I/O.
 //!
 //! A project's files are untrusted. Only numbers are taken from them: each package's name comes from the table in
 //! `tool.rs`, and each version spec is written afresh. `files.rs` says which files are read, a reader in `ecosystems/`
@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod choose;
+pub mod compose;
 mod declaration;
 pub mod directories;
 mod ecosystems;
@@ -19,7 +20,7 @@ mod version;
 pub use choose::{MAX_DIRECTORIES, MAX_VERSIONS, Wanted};
 pub use files::{MAX_BYTES, MAX_FILES, bytes_needed, is_declaration};
 use std::{collections::BTreeMap, path::PathBuf};
-pub use tool::Source;
+pub use tool::{ALIASES, NEWER_YARN, Source, package_called};
 
 /// Further notes are only counted.
 const MAX_NOTES: usize = 8;

@@ -2,6 +2,17 @@
 
 use crate::version::{Range, Version, series_length};
 
+/// What people call some packages.
+pub const ALIASES: [(&str, &str); 5] =
+    [("golang", "go"), ("java", "openjdk"), ("node", "nodejs"), ("postgres", "postgresql"), ("redis", "redis-server")];
+/// Yarn's package since version 2.
+pub const NEWER_YARN: &str = "@yarnpkg/cli-dist";
+
+/// The package that `name` stands for, which is `name` itself unless that is an alias.
+pub fn package_called(name: &str) -> &str {
+    ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, package)| package)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Source {
     Conda,
@@ -73,17 +84,12 @@ impl Tool {
             NODE, NPM, PNPM, YARN, BUN, PYTHON, UV, POETRY, PDM, HATCH, PIPENV, RUST, GO, JDK, MAVEN, GRADLE, RUBY,
             CMAKE, NINJA, MESON, PRE_COMMIT, LEFTHOOK, JUST,
         ];
-        match name {
-            "node" => Some(NODE),
-            "golang" => Some(GO),
-            "java" => Some(JDK),
-            _ => others.into_iter().find(|tool| tool.package == name),
-        }
+        others.into_iter().find(|tool| tool.package == package_called(name))
     }
 
     /// Yarn changed its package's name with version 2.
     pub fn package_for(&self, range: &Range) -> &'static str {
-        if self == YARN && range.start().major() >= 2 { "@yarnpkg/cli-dist" } else { self.package }
+        if self == YARN && range.start().major() >= 2 { NEWER_YARN } else { self.package }
     }
 
     /// The parts of `range` that are in a preferred line, best first.

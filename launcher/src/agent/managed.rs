@@ -2,8 +2,7 @@
 //! outrank a project's settings.
 
 use crate::{
-    config::{self, Config, HELPER, Object, is_tuning_in_settings, may_be_secret, variables_of},
-    host::secrets::has_secret,
+    config::{self, Config, HELPER, Object, is_tuning_in_settings, variables_of},
     spec::{Part, StartupFile},
 };
 use secrecy::ExposeSecret;
@@ -11,6 +10,7 @@ use serde_json::Value;
 use std::path::Path;
 use yolo_policy::Variable;
 use yolo_protocol::{RootStep, variables};
+use yolo_secrets::{has_secret, may_be_secret};
 
 const DIRECTORY: &str = "/etc/claude-code";
 /// These are in the image too.

@@ -1,15 +1,12 @@
 //! The user's MCP servers, without their tokens. The proxy holds those in the headers of a remote server.
 
 use super::json::{Object, pick};
-use crate::{
-    config::{Config, may_be_secret},
-    host::secrets::has_secret,
-    spec::Part,
-};
+use crate::{config::Config, spec::Part};
 use serde_json::Value;
 use std::env;
 use url::Url;
 use yolo_policy::{BaseUrl, Credential, Destination, Layer, List, Policy, Site, Variable};
+use yolo_secrets::{has_secret, may_be_secret, names::hints_at_secret};
 
 /// It adds the credentials to `part`, and a note for what is left out or can't be reached.
 pub fn without_secrets(servers: Option<&Value>, config: &Config, part: &mut Part) -> Value {
@@ -128,10 +125,9 @@ fn is_reference(value: &str) -> bool {
 }
 
 fn may_hold_a_secret(words: &[&str]) -> bool {
-    let names_one =
-        |text: &str| ["key", "token", "secret", "passw", "auth"].iter().any(|sign| text.to_lowercase().contains(sign));
     let is_given = |word: &str| {
-        word.match_indices(['=', ':']).any(|(at, _)| names_one(&word[..at]) && !is_reference(word[at + 1..].trim()))
+        word.match_indices(['=', ':'])
+            .any(|(at, _)| hints_at_secret(&word[..at]) && !is_reference(word[at + 1..].trim()))
     };
     // Some services put the token in the path.
     let is_token = |part: &str| part.len() >= 24 && part.contains(|c: char| c.is_ascii_digit());
@@ -139,7 +135,7 @@ fn may_hold_a_secret(words: &[&str]) -> bool {
         has_secret(word) || is_given(word) || (word.starts_with("http") && word.split('/').skip(3).any(is_token))
     };
     let is_value_of_a_flag = |pair: &[&str]| {
-        pair[0].starts_with('-') && !pair[0].contains('=') && names_one(pair[0]) && !is_reference(pair[1])
+        pair[0].starts_with('-') && !pair[0].contains('=') && hints_at_secret(pair[0]) && !is_reference(pair[1])
     };
     words.iter().any(is_suspect) || words.windows(2).any(is_value_of_a_flag)
 }

@@ -1,7 +1,7 @@
 //! Claude Code's settings on the host: the user's, and those that their organisation manages. A project's are not
 //! among them, since an agent or a stranger may have written those.
 
-use crate::host::{Host, files, program, secrets::has_secret};
+use crate::host::{Host, files, program};
 use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 use std::{
@@ -76,18 +76,6 @@ pub fn certificate_files(host: &Host) -> Vec<PathBuf> {
 pub fn variables_of(file: &Object) -> Values {
     let all = file.get("env").and_then(Value::as_object).into_iter().flatten().filter(|(_, value)| !value.is_null());
     all.map(|(name, value)| (name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned))).collect()
-}
-
-/// Whether the value of this header or variable should be kept from the agent.
-pub fn may_be_secret(name: &str, value: &str) -> bool {
-    const SIGNS: [&str; 9] =
-        ["auth", "cookie", "credential", "headers", "key", "passw", "secret", "signature", "token"];
-    let is_random = |word: &str| word.len() >= 20 && word.contains(|c: char| c.is_ascii_digit());
-    let name = name.to_ascii_lowercase();
-    SIGNS.iter().any(|sign| name.contains(sign))
-        || value.starts_with("Bearer ")
-        || value.split([' ', '/', ':', '.', ',', '=']).any(is_random)
-        || has_secret(value)
 }
 
 fn read_managed() -> Result<Object> {

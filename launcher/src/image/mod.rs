@@ -42,7 +42,7 @@ pub fn own_build(sources: &ImageSources, packages: &BTreeSet<&str>) -> Result<Bu
         ("Dockerfile", &[first_part, include_str!("../../../images/Dockerfile")].concat()),
         ("registries.sh", include_str!("../../../images/registries.sh")),
         ("package-managers.sh", include_str!("../../../images/package-managers.sh")),
-        ("yolo-tool.py", include_str!("../../../images/yolo-tool.py")),
+        ("yolo-tool.py", &installer()),
         ("browsers.sh", include_str!("../../../images/browsers.sh")),
         ("host-ca.crt", &sources.certificates),
     ]);
@@ -61,6 +61,12 @@ pub fn own_build(sources: &ImageSources, packages: &BTreeSet<&str>) -> Result<Bu
         program: sources.init.clone().map(|(path, _)| path),
         ..Build::new(files, arguments, &sources.pulled_at)
     })
+}
+
+/// The script that installs tools, with their aliases filled in. Rust and Python write a list of pairs alike.
+fn installer() -> String {
+    let aliases = format!("ALIASES = dict({:?})", yolo_tools::ALIASES);
+    include_str!("../../../images/yolo-tool.py").replace("ALIASES: dict[str, str] = {}", &aliases)
 }
 
 /// Each `[image] dockerfile` of the policy, as one.
@@ -87,6 +93,11 @@ mod tests {
         let build = own_build(&ImageSources::default(), &BTreeSet::new()).unwrap();
         let (_, dockerfile) = build.files.iter().find(|(name, _)| name == "Dockerfile").unwrap();
         assert!(dockerfile.len() < 16384, "it has {} bytes", dockerfile.len());
+    }
+
+    #[test]
+    fn installer_in_the_image_has_the_aliases() {
+        assert!(installer().contains("\nALIASES = dict([(\"golang\", \"go\"), ("));
     }
 
     #[test]

@@ -16,15 +16,10 @@ use std::{
     io::{self, Read},
     path::{Path, PathBuf},
 };
-use yolo_tools::{Source, Wanted};
+use yolo_tools::{NEWER_YARN, Source, Wanted};
 
 /// Other tools run on these, so they are installed first.
 const RUNTIMES: [&str; 4] = ["nodejs", "openjdk", "python", "ruby"];
-
-/// What people call some packages. `images/yolo-tool.py` has the same.
-const ALIASES: [(&str, &str); 5] =
-    [("golang", "go"), ("java", "openjdk"), ("node", "nodejs"), ("postgres", "postgresql"), ("redis", "redis-server")];
-const NEWER_YARN: &str = "@yarnpkg/cli-dist";
 
 /// `files` has the start of each of the project's files that `yolo_tools::is_declaration`.
 pub fn from_files(files: &BTreeMap<PathBuf, Vec<u8>>) -> Declared {
@@ -92,7 +87,7 @@ pub fn with_policy(mut declared: Declared, config: &Config) -> Declared {
     for layer in &config.layers {
         for (name, versions) in &layer.content.tools {
             let name = name.to_string();
-            let package = ALIASES.iter().find(|(alias, _)| *alias == name).map_or(&*name, |(_, package)| package);
+            let package = yolo_tools::package_called(&name);
             declared.tools.retain(|tool| name_in_policy(&tool.request) != package);
             declared.tools.extend(versions.0.clone().map(|versions| Tool {
                 reason: format!("{} asks for {package} {versions}", layer.source),

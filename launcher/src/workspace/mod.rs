@@ -20,7 +20,6 @@ mod pass;
 pub mod past;
 mod patterns;
 pub mod places;
-mod plain_secrets;
 mod private;
 pub mod review;
 #[cfg(any(test, feature = "fuzz"))]

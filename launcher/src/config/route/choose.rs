@@ -5,13 +5,11 @@ use super::{
     inputs::{Inputs, decides_route},
     way::{KEYS, Route},
 };
-use crate::config::{
-    claude::{Values, may_be_secret},
-    command::HostCommand,
-};
+use crate::config::{claude::Values, command::HostCommand};
 use anyhow::{Context, Result, bail, ensure};
 use std::time::Duration;
 use yolo_policy::{ANTHROPIC_API, Api, Model, Target, Variable};
+use yolo_secrets::may_be_secret;
 
 /// The credential that `apiKeyHelper` prints.
 pub const HELPER: &str = "YOLO_API_KEY_HELPER";

@@ -1,11 +1,10 @@
 //! Secrets that have no shape of their own, and are known by where they stand. The proxy's scan passes over these, since it
 //! must not refuse ordinary sources. In a file of settings that git does not have, a wrong guess costs much less.
 
+use crate::names;
 use bstr::ByteSlice;
 use std::ops::Range;
 
-const OF_SECRETS: [&str; 9] = ["pass", "passwd", "password", "passphrase", "pwd", "secret", "token", "key", "apikey"];
-const OF_OTHERS: [&str; 5] = ["public", "publishable", "anon", "site", "cache"];
 /// People make up such values for a service on their own machine, which the app inside needs too.
 const MADE_UP: [&str; 9] = ["pass", "secret", "example", "change", "test", "local", "dev", "admin", "placeholder"];
 
@@ -20,12 +19,7 @@ pub fn in_value(name: &[u8], value: &[u8], text: &[u8]) -> Option<Range<usize>> 
             && !["127.0.0.1", "0.0.0.0", "host.docker.internal"].iter().any(|it| host == it.as_bytes());
         return Some(password..end).filter(|it| is_remote && !it.is_empty() && !stands_for_another(&value[it.clone()]));
     }
-    let name = name.to_str_lossy().to_lowercase();
-    let words = Vec::from_iter(name.split(['_', '.', '-']));
-    // Laravel's key only signs the cookies of the app itself, which does not start with a placeholder.
-    let is_for_secret = words.last().is_some_and(|last| OF_SECRETS.contains(last))
-        && !words.iter().any(|word| OF_OTHERS.contains(word))
-        && name != "app_key";
+    let is_for_secret = names::is_setting_for_secret(&name.to_str_lossy());
     let is_of_local_service = || {
         let mut urls = text.lines().filter(|line| line.contains_str([b":", value, b"@"].concat()));
         urls.any(|url| in_value(b"", url, b"").is_none())
@@ -59,7 +53,7 @@ fn stands_for_another(value: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use crate::workspace::mask::Masker;
+    use crate::mask::Masker;
 
     #[test]
     fn secret_is_known_by_its_place_and_a_local_setting_stays() {
