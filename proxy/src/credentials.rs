@@ -1,6 +1,11 @@
 //! Replaces the agent's placeholders with the real credentials, in requests to each credential's own hosts.
 
-use crate::{anthropic::subscription::Subscription, aws::Signer, held::Held, request::Request};
+use crate::{
+    anthropic::{self, subscription::Subscription},
+    aws::Signer,
+    held::Held,
+    request::Request,
+};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::header::{self, HeaderName, HeaderValue};
 use secrecy::SecretString;
@@ -33,8 +38,9 @@ pub fn check(
     policy: &Policy,
     held: &Held,
     subscription: &Subscription,
+    anthropic_host: Option<anthropic::Host>,
 ) -> Result<Swap, Refusal> {
-    subscription.check_for_new_credentials(request)?;
+    subscription.check_for_new_credentials(request, anthropic_host)?;
     // From here on, this mark means that a value is one of the user's credentials.
     request.headers.values_mut().for_each(|value| value.set_sensitive(false));
     let mut swap = Swap::default();
@@ -72,7 +78,7 @@ pub fn check(
         if swapped.is_none()
             && !has_api_key
             && name == header::AUTHORIZATION
-            && subscription.is_own(request, policy, value)?
+            && subscription.is_own(request, anthropic_host, policy, value)?
         {
             swap.own_login = true;
             continue;

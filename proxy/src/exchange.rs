@@ -1,10 +1,9 @@
 //! Takes one request through every rule in order, forwards it, and returns the server's response.
 
 use crate::{
-    anthropic,
     body::{self, Body},
     connection::Connection,
-    credentials, git, github, go,
+    credentials, dispatch,
     held::Held,
     redact::Mask,
     request::{self, Request},
@@ -102,74 +101,29 @@ impl Exchange<'_> {
         }
 
         let held = shared.held();
-        let mut swap = credentials::check(&mut request, &policy, &held, &shared.subscription)?;
+        let anthropic_host = dispatch::anthropic_host(&request);
+        let mut swap = credentials::check(&mut request, &policy, &held, &shared.subscription, anthropic_host)?;
         scan::head(&request, &policy, &held.scanner, swap.own_login)?;
         let sent_now = swap.apply(&mut request);
         self.mask = mask_for(&request, &policy, &held, &sent_now);
         self.mask.prepare_request(&mut request.headers);
-        let traffic = anthropic::classify(&mut request, &policy, swap.is_for_another_service())?;
-        if swap.is_for_another_service() || matches!(traffic, anthropic::Traffic::Model(_)) {
-            request.call_users_machine_localhost();
-        }
-        let push = git::classify(&mut request, &policy)?;
-        let mut withheld = None;
-        if github::is_for_github(&request) && push.is_some() {
-            github::check_token(&request)?;
-        }
-        let (body, late_stop) = match (&push, traffic) {
-            (Some(git::Push::Update), _) => (git::check(&request, body, &policy, shared).await?, None),
-            (None, _) if github::is_for_github(&request) => {
-                let (checked, why_no_token) = github::check(&mut request, body, &policy, shared).await?;
-                withheld = why_no_token;
-                (checked, None)
-            }
-            (None, _) if swap.only_for_git.is_some() => {
-                let credential = swap.only_for_git.as_ref().expect("it was just checked");
-                (git::api::check(&mut request, body, credential, shared).await?, None)
-            }
-            (_, anthropic::Traffic::Model(endpoint)) => {
-                let bytes = anthropic::check(&request, endpoint, body, &policy, &held.scanner).await?;
-                if let Some(signer) = swap.signer {
-                    signer
-                        .sign(&mut request, &bytes)
-                        .map_err(|error| Stop::Failed(format!("can't sign it: {error}")))?;
-                }
-                (body::from_bytes(bytes), None)
-            }
-            (_, anthropic::Traffic::Other { exempt }) => upload::scan(&request, body, shared.clone(), exempt).await?,
-        };
-
-        let mut if_not_cached = None;
-        if list > List::Allow && policy.is_registry(&request.host) {
-            if_not_cached = go::check(&mut request, &policy, &shared.go_mirrors, &shared.upstream).await?;
-        }
+        let (body, mut pending) = dispatch::check_request(&mut request, body, list, &swap, &policy, shared).await?;
 
         self.record(Outcome::allowed(
-            withheld.as_ref().map_or(list.key().into(), |why| format!("without the token: {why}")),
+            pending.withheld.as_ref().map_or(list.key().into(), |why| format!("without the token: {why}")),
         ));
         let sent = shared.upstream.send(&request, body).await;
-        if let Some(stop) = late_stop.and_then(|mut late| late.try_recv().ok()) {
-            return Err(stop);
-        }
+        pending.check_upload()?;
         let response = sent.map_err(|error| Stop::Failed(describe(&*error)))?;
-        if let Some(explained) =
-            if_not_cached.and_then(|refusal| go::explain_miss(&request, response.status(), &refusal))
-        {
-            return Ok(explained);
+        if let Some(own) = pending.own_response(&request, response.status()) {
+            return Ok(own);
         }
         let mut response = self.follow_to_storage(&request, response, &policy).await?;
         if !response.body().is_end_stream() {
             self.mask.check_searchable(response.headers())?;
         }
         request::strip_hop_by_hop_headers(response.headers_mut());
-        let needs_token = response.status() == StatusCode::UNAUTHORIZED
-            || (request.path == "/graphql" && !response.status().is_success());
-        if let Some(refusal) = withheld.filter(|_| needs_token) {
-            return Err(refusal.into());
-        }
-        if push == Some(git::Push::Advertisement) && response.status() == StatusCode::OK {
-            return Ok(self.mask.response(git::amend_advertisement(response).await?));
-        }
+        let mut response = pending.check_response(&request, response, &policy).await?;
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             let client =
                 upgrade.filter(|_| request.is_websocket).ok_or(Stop::Failed("the server switched protocols".into()))?;
@@ -178,7 +132,7 @@ impl Exchange<'_> {
             let relay = websocket::relay(client, server, shared.clone(), self.target.clone(), self.mask.clone());
             *self.connection.after_upgrade.lock().expect("a panic ends the guard") = Some(Box::pin(relay));
         }
-        Ok(self.mask.response(github::check_response(&request, response, &policy).await?))
+        Ok(self.mask.response(response))
     }
 
     /// Returns at once, unless the host is unlisted and the user is watching. They are not asked about a secret.
@@ -202,7 +156,8 @@ impl Exchange<'_> {
         response: Response<Incoming>,
         policy: &Policy,
     ) -> Result<Response<Incoming>, Stop> {
-        let Some(download) = storage::download(request, &response, policy)? else { return Ok(response) };
+        let is_trusted = || dispatch::may_lead_to_storage(request, policy);
+        let Some(download) = storage::download(request, &response, policy, is_trusted)? else { return Ok(response) };
         let outcome = Outcome::allowed(format!("storage, as {} redirects to it", request.host));
         let shared = &self.connection.shared;
         self.target = self.mask.text(format!("{}:{}", download.host, download.port));
@@ -223,8 +178,7 @@ impl Exchange<'_> {
         let (status, content_type, body, outcome) = match stop {
             Stop::Refused(refusal) => {
                 let text = format!("yolo: blocked {}: {refusal}", self.target);
-                // gh shows an error's text only from GitHub's JSON.
-                let (content_type, text) = match self.target.starts_with(github::API) {
+                let (content_type, text) = match dispatch::takes_refusals_as_json(&self.target) {
                     true => ("application/json", serde_json::json!({ "message": text }).to_string()),
                     false => (TEXT, text),
                 };

@@ -2,6 +2,8 @@
 
 use crate::{
     anthropic,
+    credentials::Swap,
+    dispatch,
     git::{self, commands::Commands},
     github, go,
     request::Request,
@@ -44,9 +46,10 @@ pub fn request(text: &str) {
         assert_eq!((&again.host, &again.path, &again.query), (&request.host, &request.path, &request.query));
     }
     let json = serde_json::from_str::<Value>(body).ok();
-    let _ = github::rest::read(&request);
-    let _ = github::rest::write(&request, json.as_ref());
+    for host in [github::Host::Web, github::Host::Api] {
+        let _ = github::rest::read(&request, host);
+        let _ = github::rest::write(&request, host, json.as_ref());
+    }
     let _ = go::protocol::parse(&request);
-    let _ = anthropic::classify(&mut request, &POLICY, false);
-    let _ = git::classify(&mut request, &POLICY);
+    let _ = dispatch::pick(&mut request, &POLICY, &Swap::default());
 }

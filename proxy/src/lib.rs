@@ -1,7 +1,7 @@
 //! The transparent proxy that all of the agent's web traffic is redirected to.
 //!
 //! `serve` works out which protocol a connection speaks, and `exchange` takes each request through every rule, in
-//! order.
+//! order. `dispatch` decides which service's rules are among them.
 #![forbid(unsafe_code)]
 
 mod anthropic;
@@ -13,6 +13,7 @@ mod connection;
 mod credentials;
 mod crypto;
 mod dial;
+mod dispatch;
 mod exchange;
 #[cfg(feature = "fuzz")]
 pub mod fuzz;

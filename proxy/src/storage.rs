@@ -3,7 +3,7 @@
 //! Anyone can rent such a host, so the agent may not reach it, or even resolve its name. The proxy reads the one URL
 //! that the redirect names, at once, with nothing of the agent's request but its method. It follows no second redirect.
 
-use crate::{github, redact::Mask, request::Request};
+use crate::{redact::Mask, request::Request};
 use hyper::{
     HeaderMap, Method, Response, Uri,
     header::{self, HeaderValue},
@@ -12,8 +12,13 @@ use percent_encoding::percent_decode;
 use yolo_policy::{Destination, Policy, Refusal};
 
 /// The request for the storage host, if `response` is such a redirect. Any other redirect is for the client to follow.
-pub fn download<B>(request: &Request, response: &Response<B>, policy: &Policy) -> Result<Option<Request>, Refusal> {
-    let is_trusted = || policy.is_registry(&request.host) || github::rest::is_download(request);
+/// `is_trusted` says whether the request is such a download.
+pub fn download<B>(
+    request: &Request,
+    response: &Response<B>,
+    policy: &Policy,
+    is_trusted: impl Fn() -> bool,
+) -> Result<Option<Request>, Refusal> {
     let download = redirected(request, response).filter(|download| policy.is_storage(&download.host, download.port));
     let Some(download) = download.filter(|_| is_trusted()) else { return Ok(None) };
     if may_have_chosen(request, &download.host) {

@@ -36,10 +36,11 @@ pub async fn scan_start(body: &mut BodyReader, scanner: &Scanner) -> Result<(), 
 pub async fn scan(
     request: &Request,
     body: BodyReader,
-    shared: Arc<Shared>,
+    shared: &Arc<Shared>,
     exempt: &[Kind],
 ) -> Result<(Body, Option<oneshot::Receiver<Stop>>), Stop> {
-    let mut upload = Upload { body, shared, scan: Some(Scan::new(exempt)), held: VecDeque::new(), held_bytes: 0 };
+    let mut upload =
+        Upload { body, shared: shared.clone(), scan: Some(Scan::new(exempt)), held: VecDeque::new(), held_bytes: 0 };
     let Some(first) = upload.next().await? else { return Ok((body::from_bytes(""), None)) };
     let start: Vec<_> = first.iter().chain(upload.held.iter().flat_map(|(bytes, _)| bytes)).take(4).copied().collect();
     check_encoding(request, &start).map_err(|finding| Refusal::for_finding("the body", finding))?;

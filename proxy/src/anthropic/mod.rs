@@ -10,7 +10,7 @@ use crate::{body::BodyReader, request::Request, stop::Stop};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
-use hosts::{API, SIGN_IN, model_at};
+pub use hosts::{Host, SIGN_IN, gateway_for};
 use hyper::header;
 use serde::Deserialize;
 use std::io::Read;
@@ -26,6 +26,7 @@ const MODEL_PARAMETERS: [&str; 8] =
 /// The API's own limit for one message is 32 MB.
 const MAX_MEBIBYTES: usize = 64;
 
+#[derive(Debug, PartialEq)]
 pub enum Traffic {
     /// A request to the model. It is not scanned, because one test key in a transcript would block every later turn.
     Model(Endpoint),
@@ -34,33 +35,35 @@ pub enum Traffic {
     },
 }
 
-/// `is_for_another_service` says that the request has a credential of the user's that is not the model's. A
-/// request to the model at a gateway or a cloud loses the headers that may not go there.
-pub fn classify(request: &mut Request, policy: &Policy, is_for_another_service: bool) -> Result<Traffic, Refusal> {
+pub fn classify(request: &Request, host: Host) -> Result<Traffic, Refusal> {
     let path = request.path.as_str();
     // A server might decode an escape into another path.
     let is_under = |prefix| path.starts_with(prefix) && !path.contains('%');
-    if let Some(model) = model_at(request, policy) {
-        match endpoint(request, model) {
-            Some(endpoint) => headers::keep_only_the_users(request, model).map(|()| Traffic::Model(endpoint)),
-            None if is_for_another_service => Ok(Traffic::Other { exempt: &[] }),
-            None => Err(Refusal::with(
-                "only the model's own endpoints are open here, since the model's credential can do much more",
-                "give the other service a credential of its own, under [credentials] in the policy",
-            )),
-        }
-    } else if request.is_read() {
-        Ok(Traffic::Other { exempt: &[] })
-    } else if request.is_for(SIGN_IN) && is_under("/v1/oauth/") {
-        Ok(Traffic::Other { exempt: &[Kind::Anthropic, Kind::Assignment] })
-    } else if request.is_for(API) && MODEL_PATHS.contains(&path) {
-        Ok(Traffic::Model(Endpoint::Messages))
-    } else if request.is_for(SIGN_IN) || (request.is_for(API) && !is_under("/api/") && !is_under("/v1/files")) {
-        Err(Refusal::new(
+    match host {
+        _ if request.is_read() => Ok(Traffic::Other { exempt: &[] }),
+        Host::SignIn if is_under("/v1/oauth/") => Ok(Traffic::Other { exempt: &[Kind::Anthropic, Kind::Assignment] }),
+        Host::Api if MODEL_PATHS.contains(&path) => Ok(Traffic::Model(Endpoint::Messages)),
+        Host::Api if is_under("/api/") || is_under("/v1/files") => Ok(Traffic::Other { exempt: &[] }),
+        Host::Api | Host::SignIn => Err(Refusal::new(
             "of Anthropic's services only the model, its files and sign-in take data; others can reach any host",
-        ))
-    } else {
-        Ok(Traffic::Other { exempt: &[] })
+        )),
+    }
+}
+
+/// `is_for_another_service` says that the request has a credential of the user's that is not the model's. A request to
+/// the model loses the headers that may not go there.
+pub fn classify_at_gateway(
+    request: &mut Request,
+    model: &Model,
+    is_for_another_service: bool,
+) -> Result<Traffic, Refusal> {
+    match endpoint(request, model) {
+        Some(endpoint) => headers::keep_only_the_users(request, model).map(|()| Traffic::Model(endpoint)),
+        None if is_for_another_service => Ok(Traffic::Other { exempt: &[] }),
+        None => Err(Refusal::with(
+            "only the model's own endpoints are open here, since the model's credential can do much more",
+            "give the other service a credential of its own, under [credentials] in the policy",
+        )),
     }
 }
 

@@ -1,12 +1,12 @@
 //! A subscription's access token is never swapped: Anthropic's terms leave it to Claude Code. The proxy knows the
 //! digests of the user's own tokens, and lets no other through.
 
-use super::hosts::{API, SIGN_IN, takes_a_subscription};
+use super::hosts::{Host, gateway_for};
 use crate::request::Request;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use std::{collections::BTreeSet, sync::Mutex};
-use yolo_policy::{Policy, Refusal};
+use yolo_policy::{Api, Policy, Refusal};
 use yolo_protocol::variables;
 
 const LOGIN_HINT: &str = "run `yolo login` on your machine";
@@ -39,11 +39,17 @@ impl Subscription {
         self.own_tokens.lock().expect("a panic ends the guard").insert(token);
     }
 
-    /// Whether `authorization` is the user's own token, on its way to the model's host.
-    pub(crate) fn is_own(&self, request: &Request, policy: &Policy, authorization: &str) -> Result<bool, Refusal> {
-        let token = authorization
-            .strip_prefix("Bearer ")
-            .filter(|_| request.is_private() && takes_a_subscription(request, policy));
+    /// Whether `authorization` is the user's own token, on its way to Anthropic's API or to a gateway to it.
+    pub(crate) fn is_own(
+        &self,
+        request: &Request,
+        host: Option<Host>,
+        policy: &Policy,
+        authorization: &str,
+    ) -> Result<bool, Refusal> {
+        let is_for_model =
+            host == Some(Host::Api) || gateway_for(request, policy).is_some_and(|model| model.api == Api::Anthropic);
+        let token = authorization.strip_prefix("Bearer ").filter(|_| request.is_private() && is_for_model);
         let Some(token) = token else { return Ok(false) };
         if self.signs_in || self.own_tokens.lock().expect("a panic ends the guard").contains(&TokenDigest::of(token)) {
             Ok(true)
@@ -58,14 +64,14 @@ impl Subscription {
     }
 
     /// Refuses the requests whose answer would be a lasting credential.
-    pub(crate) fn check_for_new_credentials(&self, request: &Request) -> Result<(), Refusal> {
-        if request.is_for(SIGN_IN) && !request.is_read() && !self.signs_in {
+    pub(crate) fn check_for_new_credentials(&self, request: &Request, host: Option<Host>) -> Result<(), Refusal> {
+        if host == Some(Host::SignIn) && !request.is_read() && !self.signs_in {
             return Err(Refusal::with(
                 "the agent's sandbox can't sign in, since the agent would get the login",
                 LOGIN_HINT,
             ));
         }
-        if request.is_for(API) && request.lenient_path().contains("create_api_key") {
+        if host == Some(Host::Api) && request.lenient_path().contains("create_api_key") {
             return Err(Refusal::new("the agent may not make an API key"));
         }
         Ok(())

@@ -23,7 +23,7 @@ const SERVICE: &str = "git-receive-pack";
 const RESULT_TYPE: &str = "application/x-git-receive-pack-result";
 const MAX_MEBIBYTES: usize = 128;
 
-#[derive(PartialEq)]
+#[derive(Debug, PartialEq)]
 pub enum Push {
     /// The first step, in which the server lists its refs and what it can do.
     Advertisement,

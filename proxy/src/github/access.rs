@@ -1,9 +1,15 @@
-//! What the rules for REST and for GraphQL have in common: the access that a request needs, and their refusals.
+//! What the rules for REST and for GraphQL have in common: the hosts, the access that a request needs, and refusals.
 
 use serde_json::Value;
 use yolo_policy::Refusal;
 
-pub const API: &str = "api.github.com";
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Host {
+    /// It serves git, LFS and the web pages.
+    Web,
+    /// It serves REST and GraphQL.
+    Api,
+}
 
 /// What a request would do.
 #[derive(Default, PartialEq)]
@@ -17,7 +23,7 @@ pub struct Access {
     pub is_summary: bool,
 }
 
-#[derive(PartialEq)]
+#[derive(Debug, PartialEq)]
 pub enum Subject {
     /// A repository's `OWNER/NAME`.
     Named(String),

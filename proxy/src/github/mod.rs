@@ -12,23 +12,19 @@ use crate::{
     shared::Shared,
     stop::Stop,
 };
-pub use access::API;
+pub use access::Host;
 use access::{Access, Subject};
 use hyper::{
-    Method, Response,
+    Method, Response, StatusCode,
     body::Incoming,
     header::{self, HeaderValue},
 };
 use serde_json::{Value, json};
-use yolo_policy::{GITHUB, Policy, Refusal, Repository};
+use yolo_policy::{Policy, Refusal, Repository};
 
 const MAX_MEBIBYTES: usize = 16;
 /// The most subjects that the proxy looks up for one request.
 const MAX_NODES: usize = 20;
-
-pub fn is_for_github(request: &Request) -> bool {
-    request.is_for(GITHUB) || request.is_for(API)
-}
 
 pub fn check_token(request: &Request) -> Result<(), Refusal> {
     if request.has_held_credential {
@@ -40,28 +36,28 @@ pub fn check_token(request: &Request) -> Result<(), Refusal> {
 /// Returns the body to forward. If the token was removed from the request, it also returns the reason.
 pub async fn check(
     request: &mut Request,
+    host: Host,
     body: BodyReader,
     policy: &Policy,
     shared: &Shared,
 ) -> Result<(Body, Option<Refusal>), Stop> {
     let mut bytes = body.collect(MAX_MEBIBYTES).await?;
-    let is_fetch =
-        request.method == Method::POST && request.is_for(GITHUB) && request.path.ends_with("/git-upload-pack");
+    let is_fetch = request.method == Method::POST && host == Host::Web && request.path.ends_with("/git-upload-pack");
     let access = if request.is_read() && bytes.is_empty() || is_fetch {
-        rest::read(request)?
+        rest::read(request, host)?
     } else {
         // The body is serialised again, so that the server reads what was judged: no key is there twice, and it can't
         // be taken for a form.
         let mut json = if bytes.is_empty() { Ok(json!({})) } else { serde_json::from_slice::<Value>(&bytes) };
-        let is_graphql = request.is_for(API) && request.method == Method::POST && request.path == "/graphql";
+        let is_graphql = host == Host::Api && request.method == Method::POST && request.path == "/graphql";
         let access = match &mut json {
             Ok(json) if is_graphql && request.query.is_none() => graphql::judge(json)?,
-            json => rest::write(request, json.as_ref().ok())?,
+            json => rest::write(request, host, json.as_ref().ok())?,
         };
         bytes = json.unwrap_or_default().to_string().into();
         request.headers.remove(header::CONTENT_ENCODING);
         request.headers.insert(header::CONTENT_LENGTH, bytes.len().into());
-        let kind = if request.is_for(API) { "application/json" } else { "application/vnd.git-lfs+json" };
+        let kind = if host == Host::Api { "application/json" } else { "application/vnd.git-lfs+json" };
         request.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(kind));
         access
     };
@@ -136,17 +132,24 @@ async fn is_public(subject: &Subject, request: &Request, shared: &Shared) -> Res
     Ok(answer["data"]["repository"]["visibility"] == "PUBLIC")
 }
 
-/// Applies the rules for GitHub's answers. `request` is as it was forwarded, and may be for any host.
+/// Applies the rules for GitHub's answers. `request` is as it was forwarded, and `withheld` is what `check` returned.
 pub async fn check_response(
     request: &Request,
+    host: Host,
+    withheld: Option<Refusal>,
     response: Response<Incoming>,
     policy: &Policy,
 ) -> Result<Response<Body>, Stop> {
+    let needs_token = response.status() == StatusCode::UNAUTHORIZED
+        || (request.path == "/graphql" && !response.status().is_success());
+    if let Some(refusal) = withheld.filter(|_| needs_token) {
+        return Err(refusal.into());
+    }
     let parts = || request.path.split('/').filter(|part| !part.is_empty()).collect::<Vec<_>>();
     let has_token = || request.headers.values().any(HeaderValue::is_sensitive);
-    if request.is_for(API) && matches!(parts()[..], ["repos", _, _] | ["repositories", _]) {
+    if host == Host::Api && matches!(parts()[..], ["repos", _, _] | ["repositories", _]) {
         without_clone_token(response).await
-    } else if search::is_search(request) && has_token() && response.status().is_success() {
+    } else if search::is_search(request, host) && has_token() && response.status().is_success() {
         let (head, body) = response.into_parts();
         let bytes = BodyReader::response(body).collect(MAX_MEBIBYTES).await?;
         search::check_results(&bytes, policy)?;

@@ -1,7 +1,7 @@
 //! The rules for the REST API, and for what git and git-lfs ask of github.com.
 
 use super::{
-    access::{API, Access, Subject, check_review, forbidden_write},
+    access::{Access, Host, Subject, check_review, forbidden_write},
     search,
 };
 use crate::request::Request;
@@ -34,7 +34,7 @@ const SECRET_WORDS: [&str; 4] = ["secret", "variables", "hooks", "jitconfig"];
 const FREE_FORM: [&str; 9] =
     ["contents", "git", "branches", "commits", "compare", "labels", "readme", "releases", "tarball"];
 
-pub fn read(request: &Request) -> Result<Access, Refusal> {
+pub fn read(request: &Request, host: Host) -> Result<Access, Refusal> {
     let lenient = request.lenient_path();
     let lenient: Vec<_> = lenient.split(['/', '\\']).filter(|part| !part.is_empty()).collect();
     let below = match lenient[..] {
@@ -46,20 +46,20 @@ pub fn read(request: &Request) -> Result<Access, Refusal> {
     let is_secret = |part: &&str| SECRET_WORDS.iter().any(|word| part.contains(word));
     let is_free_form =
         below.first().is_some_and(|first| FREE_FORM.contains(first)) || below.starts_with(&["actions", "workflows"]);
-    if request.is_for(API) && !is_free_form && below.iter().any(is_secret) {
+    if host == Host::Api && !is_free_form && below.iter().any(is_secret) {
         return Err(Refusal::with(
             "secrets, variables and webhooks are not for the agent to read",
             "do it yourself, outside the sandbox",
         ));
     }
-    if search::is_search(request) {
+    if search::is_search(request, host) {
         return Ok(search::access(request));
     }
-    let subject = match (request.is_for(API), &request.path[1..].split('/').collect::<Vec<_>>()[..]) {
+    let subject = match (host, &request.path[1..].split('/').collect::<Vec<_>>()[..]) {
         _ if lenient.contains(&"..") => None,
-        (true, _) if ACCOUNT_PATHS.contains(&request.path.as_str()) => return Ok(Access::default()),
-        (true, ["repositories", number, ..]) if is_number(number) => Some(Subject::Number((*number).to_owned())),
-        (true, ["repos", owner, name, ..]) | (false, [owner, name, ..]) => {
+        (Host::Api, _) if ACCOUNT_PATHS.contains(&request.path.as_str()) => return Ok(Access::default()),
+        (Host::Api, ["repositories", number, ..]) if is_number(number) => Some(Subject::Number((*number).to_owned())),
+        (Host::Api, ["repos", owner, name, ..]) | (Host::Web, [owner, name, ..]) => {
             Some(Subject::Named(format!("{owner}/{name}")))
         }
         _ => None,
@@ -72,7 +72,7 @@ pub fn read(request: &Request) -> Result<Access, Refusal> {
 }
 
 /// `json` is `None` if the body is not JSON.
-pub fn write(request: &Request, json: Option<&Value>) -> Result<Access, Refusal> {
+pub fn write(request: &Request, host: Host, json: Option<&Value>) -> Result<Access, Refusal> {
     let refusal = || forbidden_write("this request");
     // A parameter can stand in for the method, or for a field of the body.
     let json = json
@@ -87,25 +87,25 @@ pub fn write(request: &Request, json: Option<&Value>) -> Result<Access, Refusal>
             |(wanted, part): (&str, &&str)| wanted == *part || wanted == "*" || (wanted == "#" && is_number(part));
         request.method == method && pattern.split('/').count() == below.len() && pattern.split('/').zip(below).all(fits)
     };
-    let (owner, name, writes) = match (request.is_for(API), &parts[..]) {
+    let (owner, name, writes) = match (host, &parts[..]) {
         _ if request.lenient_path().split(['/', '\\']).any(|part| part == "..") => return Err(refusal()),
-        (true, ["repos", owner, name, below @ ..]) if WRITES.iter().any(|route| fits(route, below)) => {
+        (Host::Api, ["repos", owner, name, below @ ..]) if WRITES.iter().any(|route| fits(route, below)) => {
             check_review(&json["event"])?;
             (owner, name, true)
         }
-        (false, [owner, name, below @ ..]) if fits("POST info/lfs/objects/batch", below) => {
+        (Host::Web, [owner, name, below @ ..]) if fits("POST info/lfs/objects/batch", below) => {
             (owner, name, json["operation"] != "download")
         }
-        (false, [owner, name, below @ ..]) if fits("POST info/lfs/locks/verify", below) => (owner, name, false),
+        (Host::Web, [owner, name, below @ ..]) if fits("POST info/lfs/locks/verify", below) => (owner, name, false),
         _ => return Err(refusal()),
     };
     Ok(Access { writes, subjects: vec![Subject::Named(format!("{owner}/{name}"))], ..Access::default() })
 }
 
 /// Whether GitHub may answer with a redirect to storage of its own choosing: for a log, an artifact or a release's file.
-pub fn is_download(request: &Request) -> bool {
+pub fn is_download(request: &Request, host: Host) -> bool {
     let parts: Vec<_> = request.path[1..].split('/').collect();
-    request.is_for(API)
+    host == Host::Api
         && matches!(
             parts[..],
             ["repos", _, _, "actions" | "releases", ..] | ["repositories", _, "actions" | "releases", ..]

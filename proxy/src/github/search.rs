@@ -3,7 +3,7 @@
 //! GitHub has two syntaxes. In the older one, each `repo:`, `org:` or `user:` adds to what is searched. The advanced
 //! one, for issues, has `OR` and parentheses. A query must be limited however it is read.
 
-use super::access::{API, Access, Subject};
+use super::access::{Access, Host, Subject};
 use crate::request::Request;
 use serde_json::Value;
 use yolo_policy::{Policy, Refusal, Repository};
@@ -14,8 +14,8 @@ const WIDER_QUALIFIERS: [&str; 4] = ["org:", "user:", "owner:", "enterprise:"];
 /// GitHub reads no deeper than this.
 const MAX_DEPTH: usize = 5;
 
-pub fn is_search(request: &Request) -> bool {
-    request.is_for(API) && PATHS.contains(&request.path.as_str())
+pub fn is_search(request: &Request, host: Host) -> bool {
+    host == Host::Api && PATHS.contains(&request.path.as_str())
 }
 
 /// What a search of the REST API reads.

@@ -1,0 +1,162 @@
+//! Decides which service's rules a request gets, and calls them.
+//!
+//! A service is a module, which is told what part the request's host plays in it. To add one, list its hosts in
+//! `HOSTS`, give it a variant of `Rules`, and choose that in `pick`.
+
+use crate::{
+    anthropic::{self, Traffic},
+    body::{self, Body, BodyReader},
+    credentials::Swap,
+    git::{self, Push},
+    github, go,
+    request::Request,
+    shared::Shared,
+    stop::Stop,
+    upload,
+};
+use hyper::{Response, StatusCode, body::Incoming};
+use std::sync::Arc;
+use tokio::sync::oneshot;
+use yolo_policy::{ANTHROPIC_API, Endpoint, GITHUB, List, Policy, Refusal, Variable};
+use yolo_secrets::Kind;
+
+/// The hosts that are known by name, on any port. The policy names the others: gateways, git hosts and registries.
+const HOSTS: [(&str, Service); 4] = [
+    (ANTHROPIC_API, Service::Anthropic(anthropic::Host::Api)),
+    (anthropic::SIGN_IN, Service::Anthropic(anthropic::Host::SignIn)),
+    (GITHUB, Service::GitHub(github::Host::Web)),
+    ("api.github.com", Service::GitHub(github::Host::Api)),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Service {
+    Anthropic(anthropic::Host),
+    GitHub(github::Host),
+}
+
+fn service(request: &Request) -> Option<Service> {
+    HOSTS.iter().find(|(name, _)| request.is_for(name)).map(|&(_, service)| service)
+}
+
+/// The rules that judge a request and its body. If several fit, it gets the first.
+#[derive(Debug, PartialEq)]
+pub enum Rules {
+    /// A push, to any host.
+    Push(Push),
+    GitHub(github::Host),
+    /// The request has this credential, which is for another git host of the project's.
+    GitHost(Variable),
+    Model(Endpoint),
+    /// The secret scan alone, which lets these kinds pass.
+    Scan(&'static [Kind]),
+}
+
+/// What the model's rules or git's refuse by the request's head is refused here, whichever rules come first.
+pub fn pick(request: &mut Request, policy: &Policy, swap: &Swap) -> Result<Rules, Refusal> {
+    let service = service(request);
+    let traffic = match (anthropic::gateway_for(request, policy), service) {
+        (Some(model), _) => anthropic::classify_at_gateway(request, model, swap.is_for_another_service())?,
+        (None, Some(Service::Anthropic(host))) => anthropic::classify(request, host)?,
+        (None, _) => Traffic::Other { exempt: &[] },
+    };
+    if swap.is_for_another_service() || matches!(traffic, Traffic::Model(_)) {
+        request.call_users_machine_localhost();
+    }
+    Ok(match (git::classify(request, policy)?, service, &swap.only_for_git, traffic) {
+        (Some(push), Some(Service::GitHub(_)), ..) => github::check_token(request).map(|()| Rules::Push(push))?,
+        (Some(push), ..) => Rules::Push(push),
+        (None, Some(Service::GitHub(host)), ..) => Rules::GitHub(host),
+        (None, _, Some(credential), _) => Rules::GitHost(credential.clone()),
+        (None, _, None, Traffic::Model(endpoint)) => Rules::Model(endpoint),
+        (None, _, None, Traffic::Other { exempt }) => Rules::Scan(exempt),
+    })
+}
+
+/// What the rules have left to say once the server answers.
+#[derive(Default)]
+pub struct Pending {
+    /// Why the request goes without the user's token, if that was taken out.
+    pub withheld: Option<Refusal>,
+    late_stop: Option<oneshot::Receiver<Stop>>,
+    if_not_cached: Option<Refusal>,
+    is_advertisement: bool,
+}
+
+/// Returns the body to forward. `list` is the one that allows the host.
+pub async fn check_request(
+    request: &mut Request,
+    body: BodyReader,
+    list: List,
+    swap: &Swap,
+    policy: &Policy,
+    shared: &Arc<Shared>,
+) -> Result<(Body, Pending), Stop> {
+    let rules = pick(request, policy, swap)?;
+    let mut pending = Pending { is_advertisement: rules == Rules::Push(Push::Advertisement), ..Pending::default() };
+    let checked;
+    match rules {
+        Rules::Push(Push::Advertisement) => {
+            (checked, pending.late_stop) = upload::scan(request, body, shared, &[]).await?
+        }
+        Rules::Push(Push::Update) => checked = git::check(request, body, policy, shared).await?,
+        Rules::GitHub(host) => (checked, pending.withheld) = github::check(request, host, body, policy, shared).await?,
+        Rules::GitHost(credential) => checked = git::api::check(request, body, &credential, shared).await?,
+        Rules::Model(endpoint) => {
+            let bytes = anthropic::check(request, endpoint, body, policy, &shared.held().scanner).await?;
+            if let Some(signer) = &swap.signer {
+                signer.sign(request, &bytes).map_err(|error| Stop::Failed(format!("can't sign it: {error}")))?;
+            }
+            checked = body::from_bytes(bytes);
+        }
+        Rules::Scan(exempt) => (checked, pending.late_stop) = upload::scan(request, body, shared, exempt).await?,
+    }
+    // Any registry may be a Go mirror, so these rules come on top of the others.
+    if list > List::Allow && policy.is_registry(&request.host) {
+        pending.if_not_cached = go::check(request, policy, &shared.go_mirrors, &shared.upstream).await?;
+    }
+    Ok((checked, pending))
+}
+
+impl Pending {
+    /// Fails if the scan has stopped the body part of the way through.
+    pub fn check_upload(&mut self) -> Result<(), Stop> {
+        self.late_stop.take().and_then(|mut late| late.try_recv().ok()).map_or(Ok(()), Err)
+    }
+
+    /// The proxy's own response, if that takes the place of the server's.
+    pub fn own_response(&self, request: &Request, status: StatusCode) -> Option<Response<Body>> {
+        go::explain_miss(request, status, self.if_not_cached.as_ref()?)
+    }
+
+    /// `request` is as it was forwarded.
+    pub async fn check_response(
+        self,
+        request: &Request,
+        response: Response<Incoming>,
+        policy: &Policy,
+    ) -> Result<Response<Body>, Stop> {
+        match service(request) {
+            _ if self.is_advertisement && response.status() == StatusCode::OK => {
+                git::amend_advertisement(response).await
+            }
+            Some(Service::GitHub(host)) => github::check_response(request, host, self.withheld, response, policy).await,
+            _ => Ok(response.map(body::boxed)),
+        }
+    }
+}
+
+/// Whether the proxy follows this request's redirect to a storage host.
+pub fn may_lead_to_storage(request: &Request, policy: &Policy) -> bool {
+    policy.is_registry(&request.host)
+        || matches!(service(request), Some(Service::GitHub(host)) if github::rest::is_download(request, host))
+}
+
+/// A subscription's token is judged with the credentials, before any rules are picked.
+pub fn anthropic_host(request: &Request) -> Option<anthropic::Host> {
+    if let Some(Service::Anthropic(host)) = service(request) { Some(host) } else { None }
+}
+
+/// gh shows an error's text only from GitHub's JSON. `target` is `HOST:PORT`.
+pub fn takes_refusals_as_json(target: &str) -> bool {
+    HOSTS.iter().any(|&(name, service)| service == Service::GitHub(github::Host::Api) && target.starts_with(name))
+}
