@@ -55,7 +55,8 @@ pub fn read_small_file(path: &Path) -> Option<String> {
 }
 
 /// The keys and values of one configuration file, with no run of git. Includes are not followed, and subsections are
-/// left out of the keys.
+/// left out of the keys. Git itself would cost each start a process for each submodule, and gix-config brings some
+/// thirty crates.
 pub fn read_config(path: &Path) -> Vec<(String, String)> {
     let text = read_small_file(path).unwrap_or_default().replace("\r\n", "\n").replace("\\\n", "");
     let (mut section, mut pairs) = ("", Vec::new());

@@ -14,8 +14,9 @@ const MOST_DIRECTORIES: usize = 10_000;
 /// The directories in a git directory that may be links. Hooks are left out, since they are programs of the host's.
 const STORES: [&str; 6] = ["objects", "objects/pack", "objects/info", "lfs", "lfs/objects", "rr-cache"];
 
+/// A directory that a checkout's git needs.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Place {
+pub struct NeededDirectory {
     pub path: PathBuf,
     pub kind: Kind,
 }
@@ -32,7 +33,7 @@ pub enum Kind {
     AliasOf(PathBuf),
 }
 
-impl Place {
+impl NeededDirectory {
     pub fn is_writable(&self) -> bool {
         matches!(self.kind, Kind::Repository | Kind::Store)
     }
@@ -44,7 +45,7 @@ pub struct Layout {
     pub common: Option<PathBuf>,
     /// Each place, and whether it is usual: whether it looks like what git takes it for, and is not the git directory
     /// of another checkout.
-    pub places: BTreeMap<Place, bool>,
+    pub places: BTreeMap<NeededDirectory, bool>,
     /// What git's files name, and does not look like git's.
     pub strange: BTreeSet<PathBuf>,
     seen: BTreeSet<(PathBuf, Kind)>,
@@ -58,8 +59,8 @@ impl Layout {
         layout.common = layout.checkout(work_tree, &roots);
 
         let all: Vec<_> = layout.places.keys().cloned().collect();
-        let is_covered = |place: &Place| {
-            let covers = |outer: &Place| {
+        let is_covered = |place: &NeededDirectory| {
+            let covers = |outer: &NeededDirectory| {
                 place.path.starts_with(&outer.path) && outer < place && (outer.is_writable() || !place.is_writable())
             };
             roots.iter().any(|root| place.path.starts_with(root)) || all.iter().any(covers)
@@ -157,7 +158,7 @@ impl Layout {
             self.strange.insert(path);
             return None;
         }
-        *self.places.entry(Place { path: path.clone(), kind }).or_default() |= is_usual;
+        *self.places.entry(NeededDirectory { path: path.clone(), kind }).or_default() |= is_usual;
         Some(path)
     }
 
@@ -200,7 +201,7 @@ mod tests {
         let mut shell = Command::new("sh");
         shell.args(["-ec", &script]).current_dir(&top).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
         assert!(shell.status().unwrap().success(), "{script}");
-        let line = |(Place { path, kind }, is_usual): (Place, bool)| {
+        let line = |(NeededDirectory { path, kind }, is_usual): (NeededDirectory, bool)| {
             let line = format!("{kind:?} {}{}", path.display(), if is_usual { "" } else { ", unusual" });
             line.replace(&format!("{}/", top.display()), "")
         };

@@ -4,7 +4,7 @@
 //! `yolo trust`.
 
 use super::store::{self, Lock, Stored};
-use crate::host::git_layout::{Layout, Place};
+use crate::host::git_layout::{Layout, NeededDirectory};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::{
@@ -14,8 +14,8 @@ use std::{
 
 #[derive(Clone, Default)]
 pub struct GitPlaces {
-    pub granted: Vec<Place>,
-    pub withheld: Vec<Place>,
+    pub granted: Vec<NeededDirectory>,
+    pub withheld: Vec<NeededDirectory>,
     /// Not even `yolo trust` grants these, since they do not look like git's.
     pub strange: BTreeSet<PathBuf>,
     common: Option<PathBuf>,
@@ -23,7 +23,7 @@ pub struct GitPlaces {
 
 #[derive(Default, Serialize, Deserialize)]
 struct Record {
-    places: BTreeSet<Place>,
+    places: BTreeSet<NeededDirectory>,
 }
 
 impl Stored for Record {
@@ -38,7 +38,8 @@ impl GitPlaces {
         }
         let recorded: BTreeSet<_> = enclosing.iter().copied().chain([state]).flat_map(recorded).collect();
         // A repository inside another project may be the work of that project's agent, under an earlier release.
-        let is_granted = |place: &Place| recorded.contains(place) || (enclosing.is_empty() && layout.places[place]);
+        let is_granted =
+            |place: &NeededDirectory| recorded.contains(place) || (enclosing.is_empty() && layout.places[place]);
         let (granted, withheld) = layout.places.keys().cloned().partition(is_granted);
         Self { granted, withheld, strange: layout.strange, common: layout.common }
     }
@@ -59,7 +60,7 @@ impl GitPlaces {
 }
 
 /// A damaged record grants nothing, until `yolo trust` writes it again.
-fn recorded(state: &Path) -> BTreeSet<Place> {
+fn recorded(state: &Path) -> BTreeSet<NeededDirectory> {
     store::load::<Record>(&path(state)).ok().flatten().unwrap_or_default().places
 }
 

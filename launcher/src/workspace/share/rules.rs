@@ -4,7 +4,7 @@ use crate::{
     config::Config,
     host::{
         git,
-        git_layout::{Layout, Place},
+        git_layout::{Layout, NeededDirectory as Place},
         secrets::{file_has_secret, has_secret},
     },
     workspace::{mask, patterns::Patterns},
