@@ -1,281 +1,222 @@
-//! Sorts the lines that a builder prints into steps. It does no I/O.
+//! Sorts the lines that a builder prints into steps, to say what it is doing and why it failed. It does no I/O.
 //!
 //! Docker's classic builder and Podman print a heading for each step, and then its output as it is. BuildKit, which
 //! Apple's builder also uses, runs steps side by side and starts each line with the number of its step.
 
-/// A step of a Dockerfile starts a line with one of these to tell the user something.
-const PHASE_MARKER: &str = "yolo-phase: ";
-const WARNING_MARKER: &str = "yolo-warning: ";
+use std::{collections::BTreeMap, path::Path};
+use yolo_protocol::printable;
 
-const DOWNLOADING: &str = "downloading the base image";
+const LINES_SHOWN: usize = 15;
 
-/// What a line means to a user who is watching.
+const BASE_IMAGE_PHASE: &str = "getting the base image";
+const BASE_IMAGE_HEADINGS: [&str; 4] = ["FROM ", "load metadata for ", "oci-layout://", "fetching image"];
+const BASE_IMAGE_HINT: &str = "To use another base image, set YOLO_BASE_IMAGE to a Debian image that you can pull. \
+                               If the error names the Rust image, set YOLO_RUST_IMAGE.";
+
+/// Apple's builder offers to install Rosetta, which yolo's image does not need, and fails if that is declined.
+const ROSETTA_HINT: &str = "To build without Rosetta, put `rosetta = false` under `[build]` in \
+                            ~/.config/container/config.toml, and run `container system stop`.";
+
+/// How each builder starts its report that a command failed. That repeats the command, which can be a screen long.
+const REPORTS: [&str; 5] = [
+    "The command '",
+    "executor failed running [",
+    "process \"",
+    "Error: building at STEP",
+    "Error: error building at STEP",
+];
+const BOOKKEEPING: [&str; 3] = [" --->", "--> ", "Removing intermediate container "];
+
 #[derive(Debug, PartialEq)]
-pub enum Event {
-    Phase(String),
-    Warning(String),
-    Output(String),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Builder {
-    Classic,
-    Podman,
-    BuildKit,
+pub enum Event<'a> {
+    Phase(&'a str),
+    Warning(&'a str),
 }
 
 #[derive(Default)]
 pub struct BuildLog {
-    /// The first step's heading decides this, so that no later output can pass for another builder's heading.
-    pub builder: Option<Builder>,
-    pub steps: Vec<Step>,
-    /// The lines that belong to no step.
-    pub other_lines: Vec<String>,
-    current_phase: String,
+    steps: BTreeMap<u32, Step>,
+    /// The step of the lines that have no number. With BuildKit that stays 0, which is for the builder's own lines.
+    current: u32,
+    newest: u32,
+    /// The step for which BuildKit has reported an error.
+    failed: Option<u32>,
+    last_phase: String,
 }
 
 #[derive(Default)]
-pub struct Step {
-    /// An instruction such as `RUN make`, or BuildKit's name for work of its own.
-    pub title: String,
-    /// What the step last said that it was doing.
-    pub phase: Option<String>,
-    pub output: Vec<String>,
-    /// Only BuildKit reports an error apart from the output.
-    pub error: Option<String>,
-    /// Only BuildKit has this.
-    number: u32,
-}
-
-impl Step {
-    pub fn gets_base_image(&self) -> bool {
-        let starts = ["FROM ", "load metadata for ", "oci-layout://"];
-        self.is_apple_download() || starts.iter().any(|start| self.title.starts_with(start))
-    }
-
-    /// Apple's builder downloads the base image itself, before BuildKit starts.
-    pub fn is_apple_download(&self) -> bool {
-        self.title.starts_with("fetching image")
-    }
+struct Step {
+    phase: Option<String>,
+    output: Vec<String>,
 }
 
 impl BuildLog {
-    /// Takes the next line, which has been through `plain_text`.
-    pub fn read_line(&mut self, line: &str) -> Option<Event> {
-        self.builder = self.builder.or_else(|| builder_of(line));
-        match self.builder {
-            Some(Builder::Classic) => self.read_in_sequence(line, classic_heading(line)),
-            Some(Builder::Podman) => self.read_in_sequence(line, podman_heading(line)),
-            Some(Builder::BuildKit) => self.read_buildkit(line),
-            None => self.read_other(line),
+    /// Takes the next of the `plain_lines`.
+    pub fn read_line<'a>(&mut self, line: &'a str) -> Option<Event<'a>> {
+        if let Some((number, text)) = numbered(line).filter(|_| self.current == 0) {
+            return self.read_buildkit(number, text);
         }
+        let Some(title) = heading(line) else { return self.read_output(self.current, line) };
+        self.current += 1;
+        self.start_step(self.current, title)
     }
 
-    fn read_other(&mut self, line: &str) -> Option<Event> {
-        self.other_lines.push(line.to_owned());
-        None
-    }
-
-    fn read_in_sequence(&mut self, line: &str, heading: Option<&str>) -> Option<Event> {
-        if let Some(title) = heading {
-            self.steps.push(Step { title: title.to_owned(), ..Step::default() });
+    fn read_buildkit<'a>(&mut self, number: u32, text: &'a str) -> Option<Event<'a>> {
+        // Some versions give the number 0 to the first output of the newest step.
+        let number = if number == 0 { self.newest } else { number };
+        if !self.steps.contains_key(&number) {
+            return self.start_step(number, without_brackets(text));
+        }
+        // A line of output starts with the seconds since its step began. The steps beside a failed one are cancelled.
+        let (start, rest) = text.split_once(' ')?;
+        if start == "ERROR:" && !rest.ends_with("context canceled") {
+            self.failed = Some(number);
+        } else if start.parse::<f64>().is_err() {
             return None;
         }
-        let bookkeeping = [" --->", "--> ", "Removing intermediate container "];
-        if bookkeeping.iter().any(|start| line.starts_with(start)) {
-            return None;
-        }
-        let index = self.steps.len() - 1;
-        let starts_download = line.contains(": Pulling from ") || line.starts_with("Trying to pull ");
-        if starts_download && self.steps[index].gets_base_image() {
-            return self.enter_phase(index, DOWNLOADING);
-        }
-        self.read_output(index, line)
+        self.read_output(number, rest)
     }
 
-    fn read_buildkit(&mut self, line: &str) -> Option<Event> {
-        let Some((number, text)) = buildkit_line(line) else { return self.read_other(line) };
-        let known = self.steps.iter().position(|step| step.number == number);
-        if let Some(output) = without_timestamp(text) {
-            // Some versions give the number 0 to the first output of the newest step.
-            let index = if number == 0 { self.steps.len().checked_sub(1) } else { known };
-            return self.read_output(index?, output);
-        }
-        let Some(index) = known else { return self.start_buildkit_step(number, text) };
-        if let Some(error) = text.strip_prefix("ERROR: ") {
-            self.steps[index].error = Some(error.to_owned());
-            return None;
-        }
-        // A layer's download reads `sha256:DIGEST 1.05MB / 29.13MB 0.2s`.
-        let (_digest, amount) = text.strip_prefix("sha256:")?.split_once(' ')?;
-        self.enter_phase(index, DOWNLOADING).or_else(|| Some(Event::Output(amount.to_owned())))
+    fn start_step(&mut self, number: u32, title: &str) -> Option<Event<'static>> {
+        self.steps.insert(number, Step::default());
+        self.newest = number;
+        starts_with_any(title, &BASE_IMAGE_HEADINGS).then(|| self.enter_phase(number, BASE_IMAGE_PHASE))?
     }
 
-    fn start_buildkit_step(&mut self, number: u32, heading: &str) -> Option<Event> {
-        let title = without_brackets(heading);
-        self.steps.push(Step { title: title.to_owned(), number, ..Step::default() });
-        let index = self.steps.len() - 1;
-        if self.steps[index].is_apple_download() {
-            self.enter_phase(index, DOWNLOADING)
-        } else if title.starts_with("load metadata for ") {
-            self.enter_phase(index, "looking up the base image")
-        } else if title.starts_with("exporting to ") {
-            self.enter_phase(index, "saving the image")
-        } else {
-            None
+    fn read_output<'a>(&mut self, number: u32, line: &'a str) -> Option<Event<'a>> {
+        if let Some(phase) = line.strip_prefix("yolo-phase: ") {
+            return self.enter_phase(number, phase);
         }
+        let warning = line.strip_prefix("yolo-warning: ");
+        if warning.is_none() && !starts_with_any(line, &BOOKKEEPING) {
+            self.steps.entry(number).or_default().output.push(line.to_owned());
+        }
+        warning.map(Event::Warning)
     }
 
-    fn read_output(&mut self, index: usize, line: &str) -> Option<Event> {
-        if let Some(phase) = line.strip_prefix(PHASE_MARKER) {
-            return self.enter_phase(index, phase);
-        }
-        if let Some(warning) = line.strip_prefix(WARNING_MARKER) {
-            return Some(Event::Warning(warning.to_owned()));
-        }
-        if line.is_empty() {
-            return None;
-        }
-        self.steps[index].output.push(line.to_owned());
-        Some(Event::Output(line.to_owned()))
+    fn enter_phase<'a>(&mut self, number: u32, phase: &'a str) -> Option<Event<'a>> {
+        self.steps.entry(number).or_default().phase = Some(phase.to_owned());
+        (std::mem::replace(&mut self.last_phase, phase.to_owned()) != phase).then_some(Event::Phase(phase))
     }
 
-    /// Returns an event only if the phase is new both to this step and to the user.
-    fn enter_phase(&mut self, index: usize, phase: &str) -> Option<Event> {
-        let previous = self.steps[index].phase.replace(phase.to_owned());
-        if previous.as_deref() == Some(phase) || self.current_phase == phase {
-            return None;
+    /// The message for a failed build: the failing step's last lines, and where the rest is.
+    pub fn failure(&self, log_path: &Path) -> String {
+        let lines = self.steps.get(&self.failed.unwrap_or(self.current)).map_or(&[][..], |step| &step.output);
+        // Apple's builder reports a failed download after its last step, and not in it.
+        let phase = self.steps.get(&self.failed.unwrap_or(self.newest)).and_then(|step| step.phase.as_deref());
+        let during = phase.map(|phase| format!(" while {phase}")).unwrap_or_default();
+        let mut message = format!("the image's build failed{during}:\n");
+        for line in &lines[lines.len().saturating_sub(LINES_SHOWN)..] {
+            message += &match line.rsplit(' ').next().map(str::parse::<u8>) {
+                Some(Ok(status)) if starts_with_any(line, &REPORTS) => format!("  (exit status {status})\n"),
+                _ => format!("  {line}\n"),
+            };
         }
-        self.current_phase = phase.to_owned();
-        Some(Event::Phase(phase.to_owned()))
+        message += &format!("The whole log is in {}", log_path.display());
+        if phase == Some(BASE_IMAGE_PHASE) {
+            message += &format!("\n{BASE_IMAGE_HINT}");
+        }
+        if message.contains("failed to install rosetta") {
+            message += &format!("\n{ROSETTA_HINT}");
+        }
+        message
     }
 }
 
-/// Removes colours, which the classic builder gives to standard error, and text that a carriage return overwrote.
-pub fn plain_text(line: &str) -> String {
-    let mut parts = line.split("\x1b[");
-    let mut text = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        // An escape sequence ends at its first letter.
-        text += part.split_once(|c: char| c.is_ascii_alphabetic()).map_or("", |(_, rest)| rest);
-    }
-    let text = text.trim_end().replace('\t', " ");
-    let Some((overwritten, last)) = text.rsplit_once('\r') else { return text };
-    match buildkit_line(overwritten) {
-        // The step's number and the timestamp are BuildKit's, so the step can't overwrite them.
-        Some((number, rest)) => format!("#{number} {} {last}", rest.split(' ').next().unwrap_or_default()),
-        None => last.to_owned(),
-    }
+/// The lines of `text` that are not empty, without their colours. A carriage return ends a line too.
+pub fn plain_lines(text: &str) -> Vec<String> {
+    let mut parts = text.split("\x1b[");
+    let first = parts.next();
+    // An escape sequence ends at its first letter.
+    let rest = parts.filter_map(|part| Some(part.split_once(|c: char| c.is_ascii_alphabetic())?.1));
+    let text = String::from_iter(first.into_iter().chain(rest)).replace('\t', " ");
+    text.split(['\r', '\n']).map(str::trim_end).filter(|line| !line.is_empty()).map(printable).collect()
 }
 
-fn builder_of(line: &str) -> Option<Builder> {
-    if classic_heading(line).is_some() {
-        Some(Builder::Classic)
-    } else if podman_heading(line).is_some() {
-        Some(Builder::Podman)
-    } else {
-        buildkit_line(line).map(|_| Builder::BuildKit)
-    }
+/// The instruction in Docker's `Step 3/12 : RUN make`, or in Podman's `[1/2] STEP 3/12: RUN make`.
+fn heading(line: &str) -> Option<&str> {
+    let (position, title) =
+        line.strip_prefix("Step ").or(without_brackets(line).strip_prefix("STEP "))?.split_once(": ")?;
+    position.trim_end().split_once('/')?.1.parse::<u32>().is_ok().then_some(title)
 }
 
-/// The instruction in `Step 3/12 : RUN make`.
-fn classic_heading(line: &str) -> Option<&str> {
-    let (position, instruction) = line.strip_prefix("Step ")?.split_once(" : ")?;
-    is_position(position).then_some(instruction)
-}
-
-/// The instruction in `STEP 3/12: RUN make`. With several stages, `[1/2] ` comes first.
-fn podman_heading(line: &str) -> Option<&str> {
-    let (position, instruction) = without_brackets(line).strip_prefix("STEP ")?.split_once(": ")?;
-    is_position(position).then_some(instruction)
-}
-
-/// The step's number and the text in `#7 text`.
-fn buildkit_line(line: &str) -> Option<(u32, &str)> {
+/// The step's number and the text in BuildKit's `#7 text`.
+fn numbered(line: &str) -> Option<(u32, &str)> {
     let (number, text) = line.strip_prefix('#')?.split_once(' ')?;
     Some((number.parse().ok()?, text))
-}
-
-/// BuildKit puts the seconds since the step began before each line of its output.
-fn without_timestamp(text: &str) -> Option<&str> {
-    let (seconds, output) = text.split_once(' ').unwrap_or((text, ""));
-    seconds.parse::<f64>().is_ok().then_some(output)
 }
 
 fn without_brackets(text: &str) -> &str {
     text.strip_prefix('[').and_then(|rest| rest.split_once("] ")).map_or(text, |(_, rest)| rest)
 }
 
-fn is_position(text: &str) -> bool {
-    text.split('/').all(|number| number.parse::<u32>().is_ok())
+fn starts_with_any(text: &str, starts: &[&str]) -> bool {
+    starts.iter().any(|start| text.starts_with(start))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const FAILED_STEPS: [&str; 4] = [
-        include_str!("samples/classic-failed-step.log"),
-        include_str!("samples/podman-failed-step.log"),
-        include_str!("samples/buildkit-failed-step.log"),
-        include_str!("samples/buildx-failed-step.log"),
-    ];
-
-    fn events(text: &str) -> Vec<Event> {
-        let mut log = BuildLog::default();
-        text.lines().filter_map(|line| log.read_line(&plain_text(line))).collect()
-    }
-
-    fn phases(text: &str) -> Vec<String> {
-        events(text)
-            .into_iter()
-            .filter_map(|event| if let Event::Phase(phase) = event { Some(phase) } else { None })
-            .collect()
+    /// What the user is told during the build, and once it has failed.
+    fn told(text: &str) -> (Vec<String>, String) {
+        let (mut log, lines) = (BuildLog::default(), plain_lines(text));
+        let events = lines.iter().filter_map(|line| log.read_line(line));
+        (
+            events.map(|(Event::Phase(text) | Event::Warning(text))| text.to_owned()).collect(),
+            log.failure("log".as_ref()),
+        )
     }
 
     #[test]
-    fn printed_marker_starts_a_phase_and_its_echo_in_a_heading_does_not() {
-        let [classic, podman, buildkit, buildx] = FAILED_STEPS;
-        assert_eq!(phases(classic), ["greeting", "counting"]);
-        assert_eq!(phases(podman), ["greeting", "counting"]);
-        assert_eq!(phases(buildkit), ["looking up the base image", "greeting", "counting"]);
-        assert_eq!(phases(buildx), ["looking up the base image", "greeting", "counting"]);
-    }
-
-    #[test]
-    fn warning_is_reported_once() {
-        for sample in FAILED_STEPS {
-            let mut warnings = events(sample);
-            warnings.retain(|event| matches!(event, Event::Warning(_)));
-            assert_eq!(warnings, [Event::Warning("nobody answered".to_owned())], "{sample}");
+    fn every_builder_shows_phases_warnings_and_the_failed_steps_own_lines() {
+        let buildx = include_str!("samples/buildx-failed-step.log");
+        let current = buildx.replace("executor failed running [", "process \"");
+        for sample in [
+            include_str!("samples/classic-failed-step.log"),
+            include_str!("samples/podman-failed-step.log"),
+            include_str!("samples/buildkit-failed-step.log"),
+            buildx,
+            &current,
+        ] {
+            let (mut events, failure) = told(sample);
+            events.sort();
+            assert_eq!(events, ["counting", BASE_IMAGE_PHASE, "greeting", "nobody answered"], "{sample}");
+            let lines = "  one\n  two\n  ls: cannot access '/missing': No such file or directory\n  (exit status 2)";
+            assert_eq!(failure, format!("the image's build failed while counting:\n{lines}\nThe whole log is in log"));
         }
     }
 
     #[test]
-    fn download_of_the_base_image_is_one_phase() {
-        let classic = "Step 1/2 : FROM base\nlatest: Pulling from base\n0a1b: Pulling fs layer";
-        let buildkit =
-            "#4 [1/2] FROM base\n#4 sha256:0a1b 1.05MB / 9.00MB 0.2s\n#4 sha256:0a1b 9.00MB / 9.00MB 0.9s done";
-        let apple =
-            "#1 [resolver] fetching image...base\n#1 DONE 0.0s\n#4 oci-layout://base\n#4 sha256:0a1b 9MB / 9MB done";
-        for sample in [classic, buildkit, apple, include_str!("samples/podman-missing-base.log")] {
-            assert_eq!(phases(sample), [DOWNLOADING], "{sample}");
+    fn missing_base_image_shows_the_cause_and_the_hint() {
+        for sample in [
+            include_str!("samples/classic-missing-base.log"),
+            include_str!("samples/podman-missing-base.log"),
+            include_str!("samples/buildkit-missing-base.log"),
+            include_str!("samples/buildx-missing-base.log"),
+            "#1 [resolver] fetching image...localhost/missing\n#1 DONE 0.0s\nError: connection refused",
+        ] {
+            let failure = told(sample).1;
+            assert!(failure.contains("connection refused") && failure.ends_with(BASE_IMAGE_HINT), "{failure}");
         }
     }
 
     #[test]
-    fn output_that_looks_like_another_builders_heading_is_only_output() {
-        assert_eq!(events("Step 1/1 : RUN make\n#1 in main"), [Event::Output("#1 in main".to_owned())]);
-    }
-
-    #[test]
-    fn output_with_the_number_zero_belongs_to_the_newest_step() {
-        assert_eq!(phases("#5 [2/2] RUN make\n#0 0.113 yolo-phase: making"), ["making"]);
-    }
-
-    #[test]
-    fn carriage_return_overwrites_the_output_and_keeps_the_number_of_its_step() {
-        assert_eq!(plain_text("5%\r100%\r"), "100%");
-        assert_eq!(plain_text("#7 1.250 5%\r100%\r"), "#7 1.250 100%");
+    fn failure_has_the_lines_that_explain_it() {
+        let beside = "#1 [a 2/2] RUN a\n#2 [b 2/2] RUN b\n#1 0.1 mine\n#2 0.2 other\n#1 ERROR: no space\n#2 ERROR: context canceled";
+        let long = format!("Step 1/1 : RUN make\n{}", String::from_iter((1..=100).map(|n| format!("line {n}\n"))));
+        for (log, expected) in [
+            (beside, "failed:\n  mine\n  no space\nThe"),
+            (&long, "failed:\n  line 86\n"),
+            ("#1 [internal] load build definition\n#1 DONE 0.0s\nERROR: unknown", "failed:\n  ERROR: unknown\nThe"),
+            ("Step 1/1 : RUN make\n#1 in main", "failed:\n  #1 in main\nThe"),
+            (
+                "#7 COPY a b\n#5 [2/2] RUN make\n#0 0.113 yolo-phase: making\n#5 ERROR: no",
+                "failed while making:\n  no\nThe",
+            ),
+            ("Error: internalError: \"failed to install rosetta\"", ROSETTA_HINT),
+        ] {
+            assert!(told(log).1.contains(expected), "{}", told(log).1);
+        }
     }
 }
