@@ -1,5 +1,8 @@
 //! Which directory of `projects/` holds the state of a workspace, even once that workspace has been moved.
 //!
+//! A directory gets the record that it matches best: by inode, else by mark, else by path. It takes none from a
+//! directory that is still in its place, unless it had that record before.
+//!
 //! A rename keeps a directory's inode and time of birth, and the agent can change neither. A move to another file
 //! system keeps only its extended attributes, so yolo also leaves a random mark in one of those.
 
@@ -23,8 +26,8 @@ const MARK_ATTRIBUTE: &str = "user.yolo.project";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Record {
-    place: Place,
-    former_places: Vec<Place>,
+    place: Sighting,
+    former_places: Vec<Sighting>,
     mark: String,
     was_repository: bool,
     /// The project whose trust record counts here: the repository's main work tree, as it was at first. The agent
@@ -42,15 +45,40 @@ impl Stored for Record {
     const VERSION: u64 = 1;
 }
 
+/// How a directory matches a record, the best way first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Match {
+    Unchanged,
+    Inode,
+    Mark,
+    Path,
+}
+
 impl Record {
+    /// `None` if the directory at `place`, which has `mark`, can't have this record.
+    fn matches(&self, place: &Sighting, mark: Option<&str>) -> Option<Match> {
+        let how = match &self.place {
+            last if last == place => return Some(Match::Unchanged),
+            _ if self.sightings().any(|its| its.is_same_directory(place)) => Match::Inode,
+            _ if mark == Some(&self.mark) => Match::Mark,
+            last if last.path == place.path => Match::Path,
+            _ => return None,
+        };
+        (!self.place.still_exists() || self.was_taken_from(place)).then_some(how)
+    }
+
+    fn sightings(&self) -> impl Iterator<Item = &Sighting> {
+        self.former_places.iter().chain([&self.place])
+    }
+
     fn updated(mut self, workspace: &Path, directory: &Path) -> Self {
-        let place = Place::of(workspace);
+        let place = Sighting::of(workspace);
         if self.place != place {
             // A directory that took this record while its owner was away has no claim on it afterwards.
             let is_taken_back = self.was_taken_from(&place);
             let former = std::mem::replace(&mut self.place, place);
             self.former_places.retain(|its| its.path != former.path || !self.place.is_same_directory(its));
-            self.former_places.push(Place { identity: former.identity.filter(|_| !is_taken_back), ..former });
+            self.former_places.push(Sighting { identity: former.identity.filter(|_| !is_taken_back), ..former });
         }
         self.was_repository |= workspace.join(".git").exists();
         let below = directory.strip_prefix(workspace).ok().filter(|below| !below.as_os_str().is_empty());
@@ -59,19 +87,20 @@ impl Record {
     }
 
     /// Whether the record was `place`'s, until another directory turned up at the path that this had left.
-    fn was_taken_from(&self, place: &Place) -> bool {
+    fn was_taken_from(&self, place: &Sighting) -> bool {
         !self.place.is_same_directory(place) && self.former_places.iter().any(|former| former.is_same_directory(place))
     }
 }
 
+/// Which directory was seen at a path.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-struct Place {
+struct Sighting {
     path: PathBuf,
     /// The inode and time of birth, where the file system has that time.
     identity: Option<(u64, SystemTime)>,
 }
 
-impl Place {
+impl Sighting {
     fn of(path: &Path) -> Self {
         let metadata = path.symlink_metadata().ok();
         Self { path: path.to_owned(), identity: metadata.and_then(|found| Some((found.ino(), found.created().ok()?))) }
@@ -112,30 +141,28 @@ impl Projects {
     }
 
     pub fn is_known(&self, workspace: &Path) -> bool {
-        self.find(&Place::of(workspace)).is_some()
+        self.find(workspace).is_some()
     }
 
     pub fn was_repository(&self, workspace: &Path) -> bool {
-        self.find(&Place::of(workspace)).and_then(|name| self.record(&name)).is_some_and(|record| record.was_repository)
+        self.find(workspace).and_then(|name| self.record(&name)).is_some_and(|record| record.was_repository)
     }
 
     /// The workspace above `directory` whose sandboxes have been started there, or further down.
     pub fn started_in<'a>(&self, directory: &'a Path) -> Option<&'a Path> {
         directory.ancestors().skip(1).find(|workspace| {
-            let starts = self
-                .find(&Place::of(workspace))
-                .and_then(|name| self.record(&name))
-                .map(|record| record.start_directories);
+            let starts =
+                self.find(workspace).and_then(|name| self.record(&name)).map(|record| record.start_directories);
             starts.into_iter().flatten().any(|start| workspace.join(start).starts_with(directory))
         })
     }
 
     /// The names that the project has, or would get. Nothing is written.
     pub fn names(&self, workspace: &Path, main_worktree: &Path) -> Names {
-        let name_of = |path: &Path| self.find(&Place::of(path)).unwrap_or_else(|| self.unused_name(path));
+        let name_of = |path: &Path| self.find(path).unwrap_or_else(|| self.unused_name(path));
         let own = name_of(workspace);
         self.recorded_names(&own).unwrap_or_else(|| {
-            let enclosing = workspace.ancestors().skip(1).filter_map(|above| self.find(&Place::of(above))).collect();
+            let enclosing = workspace.ancestors().skip(1).filter_map(|above| self.find(above)).collect();
             Names { own, main: name_of(main_worktree), enclosing }
         })
     }
@@ -171,7 +198,7 @@ impl Projects {
     }
 
     fn write(&self, workspace: &Path, directory: &Path, main_worktree: &Path) -> Result<Names> {
-        let (place, names) = (Place::of(workspace), self.names(workspace, main_worktree));
+        let (place, names) = (Sighting::of(workspace), self.names(workspace, main_worktree));
         let record = match self.record(&names.own) {
             Some(record) => record,
             None => {
@@ -186,12 +213,11 @@ impl Projects {
     }
 
     /// A copy of a project, or a new clone in the place that it has left, starts with its trust record and saved grants.
-    fn inherit(&self, place: &Place, names: &Names) -> Result<()> {
+    fn inherit(&self, place: &Sighting, names: &Names) -> Result<()> {
         let mark = mark_of(&place.path);
         let is_related = |(_, record): &&(String, Record)| {
-            let mut places = record.former_places.iter().chain([&record.place]);
             Some(&record.mark) == mark.as_ref()
-                || places.any(|its| its.path == place.path || its.is_same_directory(place))
+                || record.sightings().any(|its| its.path == place.path || its.is_same_directory(place))
         };
         let Some((relative, record)) = self.all().iter().find(is_related) else { return Ok(()) };
         for (from, to, file) in [(&record.main, &names.main, TRUST_RECORD), (relative, &names.own, SAVED_GRANTS)] {
@@ -203,23 +229,19 @@ impl Projects {
         Ok(())
     }
 
-    fn find(&self, place: &Place) -> Option<String> {
-        let first_name = name_for_path(&place.path);
+    fn find(&self, workspace: &Path) -> Option<String> {
+        let (place, first_name) = (Sighting::of(workspace), name_for_path(workspace));
         let under_first_name = self.record(&first_name);
-        if under_first_name.as_ref().is_some_and(|record| record.place == *place) {
+        // No match is better than this one, so most starts read one record.
+        if under_first_name.as_ref().is_some_and(|record| record.place == place) {
             return Some(first_name);
         }
-        let mark = mark_of(&place.path);
-        let with = |matches: &dyn Fn(&Record) -> bool| {
-            self.all().iter().find(|(_, record)| matches(record)).map(|(name, _)| name.clone())
-        };
-        with(&|record| record.place == *place)
-            .or_else(|| with(&|record| record.place.is_same_directory(place) && !record.place.still_exists()))
-            .or_else(|| with(&|record| record.was_taken_from(place)))
-            .or_else(|| with(&|record| Some(&record.mark) == mark.as_ref() && !record.place.still_exists()))
-            .or_else(|| with(&|record| record.place.path == place.path))
-            // The first release kept no record, and a damaged one is made again in the same way.
-            .or_else(|| (under_first_name.is_none() && self.path(&first_name).exists()).then_some(first_name))
+        let mark = mark_of(workspace);
+        let matches =
+            self.all().iter().filter_map(|(name, record)| Some((record.matches(&place, mark.as_deref())?, name)));
+        // The first release kept no record, and a damaged one is made again in the same way.
+        let unrecorded = (under_first_name.is_none() && self.path(&first_name).exists()).then_some(first_name);
+        matches.min().map(|(_, name)| name.clone()).or(unrecorded)
     }
 
     /// A project that has moved away keeps the name that its first path gave it.
@@ -329,6 +351,24 @@ mod tests {
             let clone = machine.remember("a");
             assert_ne!(clone.own, first.own);
             assert!(machine.has_trust_record(&clone));
+        }
+    }
+
+    #[test]
+    fn directory_that_replaces_a_project_keeps_its_state() {
+        let (machine, first) = Machine::new();
+        machine.sh("mkdir new; rmdir a; mv new a");
+        assert_eq!(machine.remember("a"), first);
+    }
+
+    #[test]
+    fn project_that_is_moved_into_the_place_of_another_keeps_its_own_state() {
+        for script in ["rmdir b; mv a b", "cp -a a new; rmdir a b; mv new b"] {
+            let (machine, first) = Machine::new();
+            machine.sh("mkdir b");
+            machine.remember("b");
+            machine.sh(script);
+            assert_eq!(machine.remember("b"), first, "{script}");
         }
     }
 
