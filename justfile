@@ -12,12 +12,16 @@ _list:
 build:
     cargo build --release --locked
 
-# Lint and test everything (as root); arguments go to each test program, and leave out the lint
-test *args: base github go cluster-programs
+# Lint and test everything (as root); arguments go to each test program, and leave out the lint and `test-downloads`
+test *args: base
+    [ $# -gt 0 ] || {{ quote(just_executable()) }} test-downloads
     tests/run.sh "$@"
 
 # The same, with every runtime's tests on every runtime
-test-all: lint (test "--include-ignored")
+test-all: lint test-downloads (test "--include-ignored")
+
+# Get all that the tests of GitHub, Go and Kubernetes need
+test-downloads: github go cluster-programs
 
 # Run the runtimes' tests on Docker with BuildKit, rootless Podman 5 and Node 24 (as root); arguments choose other tests
 test-current *args: _python
