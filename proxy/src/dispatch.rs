@@ -160,3 +160,6 @@ pub fn anthropic_host(request: &Request) -> Option<anthropic::Host> {
 pub fn takes_refusals_as_json(target: &str) -> bool {
     HOSTS.iter().any(|&(name, service)| service == Service::GitHub(github::Host::Api) && target.starts_with(name))
 }
+
+#[cfg(test)]
+mod tests;

@@ -32,6 +32,8 @@ mod shared;
 mod sockets;
 mod stop;
 mod storage;
+#[cfg(test)]
+mod testing;
 mod upload;
 mod upstream;
 mod waiting;

@@ -64,3 +64,44 @@ fn may_have_chosen(request: &Request, storage: &Destination) -> bool {
         || names_it(request.path.as_bytes())
         || request.headers.values().any(|value| names_it(value.as_bytes()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{policy, request};
+
+    const STORED: &str = "https://bucket.example.net/a/../file?signature=%2F";
+
+    fn follow(line: &str, location: &str, is_trusted: bool) -> Result<Option<Request>, Refusal> {
+        let response = Response::builder().status(302).header(header::LOCATION, location).body(()).unwrap();
+        let request = request(&line.replacen(' ', " https://example.com", 1));
+        download(&request, &response, &policy(r#"network.storage = ["*.example.net"]"#), || is_trusted)
+    }
+
+    #[test]
+    fn redirect_is_followed_only_if_a_trusted_host_chose_it() {
+        // `Some` says whether the proxy follows it, and `None` that it is refused.
+        for (line, location, is_trusted, expected) in [
+            ("GET /file", STORED, true, Some(true)),
+            ("GET /file", STORED, false, Some(false)),
+            ("POST /file", STORED, true, Some(false)),
+            ("GET /file", "http://bucket.example.net/file", true, Some(false)),
+            ("GET /file", "https://bucket.example.net:8443/file", true, Some(false)),
+            ("GET /file", "https://other.example.com/file", true, Some(false)),
+            ("GET /file?to=a", STORED, true, None),
+            ("GET /..%2ffile", STORED, true, None),
+            ("GET /Bucket%2eexample.net/file", STORED, true, None),
+            ("GET /file x-to:bucket.example.net", STORED, true, None),
+        ] {
+            let is_followed = follow(line, location, is_trusted).ok().map(|download| download.is_some());
+            assert_eq!(is_followed, expected, "{line} {location}");
+        }
+    }
+
+    #[test]
+    fn storage_host_gets_the_exact_url_and_none_of_the_agents_headers() {
+        let download = follow("GET /file authorization:mine range:bytes=0-1", STORED, true).unwrap().unwrap();
+        assert_eq!(download.outgoing(()).unwrap().uri(), STORED);
+        assert_eq!(download.headers.keys().collect::<Vec<_>>(), [header::USER_AGENT]);
+    }
+}

@@ -156,3 +156,6 @@ pub fn check_url(url: &str, policy: &Policy) -> Result<(), Refusal> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

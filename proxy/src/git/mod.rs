@@ -148,3 +148,6 @@ async fn default_branches(request: &Request, shared: &Shared) -> Result<Vec<Stri
     }
     Ok(named.map_or(usual, |name| vec![name.to_owned()]))
 }
+
+#[cfg(test)]
+mod tests;

@@ -16,7 +16,7 @@ const KINDS: [&str; 5] = ["", "commit", "tree", "blob", "tag"];
 
 pub struct Object {
     pub kind: &'static str,
-    offset: usize,
+    pub(super) offset: usize,
     pub bytes: Vec<u8>,
 }
 

@@ -174,3 +174,6 @@ async fn without_clone_token(response: Response<Incoming>) -> Result<Response<Bo
     head.headers.remove(header::CONTENT_LENGTH);
     Ok(Response::from_parts(head, body::from_bytes(repository.to_string())))
 }
+
+#[cfg(test)]
+mod tests;

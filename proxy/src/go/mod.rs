@@ -71,3 +71,6 @@ fn check_fetch(module: &str, policy: &Policy) -> Result<(), Refusal> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
