@@ -47,9 +47,15 @@ fn crate_roots() -> Vec<PathBuf> {
     roots
 }
 
-/// The shortest circle through each file that is in one.
+/// The shortest circle through each module that is in one. A module is taken both as its own file, and together with
+/// all the files below it: `a -> b` and `b -> a::child` make a circle too.
 fn circles(graph: &Graph) -> Vec<String> {
-    graph.keys().filter_map(|file| shortest_circle(graph, file)).collect()
+    let deepest = graph.keys().map(|file| file.split("::").count()).max().unwrap();
+    let mut found = BTreeSet::new();
+    for modules in (1..=deepest).map(|depth| import_graph::merged_at(graph, depth)) {
+        found.extend(modules.keys().filter_map(|module| shortest_circle(&modules, module)));
+    }
+    found.into_iter().collect()
 }
 
 fn shortest_circle(graph: &Graph, start: &str) -> Option<String> {
@@ -113,7 +119,9 @@ fn launchers_modules_import_only_from_lower_layers() {
 fn graph_of(files: &[(&str, &str)]) -> Graph {
     let directory = tempfile::tempdir().unwrap();
     for (name, text) in files {
-        fs::write(directory.path().join(name), text).unwrap();
+        let file = directory.path().join(name);
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(file, text).unwrap();
     }
     import_graph::of_crate(&directory.path().join(files[0].0))
 }
@@ -153,6 +161,17 @@ fn checker_finds_a_circle_between_a_parent_and_its_child() {
     let root = "mod child; pub use child::run; struct Shared; fn start() { run() }";
     let graph = graph_of(&[("lib.rs", root), ("child.rs", "use crate::Shared; pub fn run() {}")]);
     assert_eq!(circles(&graph), ["child -> crate -> child", "crate -> child -> crate"]);
+}
+
+#[test]
+fn checker_finds_a_circle_that_enters_a_module_by_one_file_and_leaves_by_another() {
+    let graph = graph_of(&[
+        ("lib.rs", "mod a; mod b;"),
+        ("a/mod.rs", "pub mod child; struct First(crate::b::Second);"),
+        ("a/child.rs", "pub struct Third;"),
+        ("b.rs", "pub struct Second(crate::a::child::Third);"),
+    ]);
+    assert_eq!(circles(&graph), ["a -> b -> a", "b -> a -> b"]);
 }
 
 #[test]

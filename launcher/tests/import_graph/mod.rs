@@ -43,6 +43,18 @@ pub fn of_crate(root: &Path) -> Graph {
     graph
 }
 
+/// The graph in which each module at this depth stands for all the files below it too. The top-level ones are at 1.
+pub fn merged_at(graph: &Graph, depth: usize) -> Graph {
+    let module_of = |file: &String| file.split("::").take(depth).collect::<Vec<_>>().join("::");
+    let mut merged = Graph::new();
+    for (file, used_files) in graph {
+        let module = module_of(file);
+        let others = used_files.iter().map(module_of).filter(|used| *used != module);
+        merged.entry(module.clone()).or_default().extend(others);
+    }
+    merged
+}
+
 /// Returns `None` for a path that leads to another crate or to a local name.
 fn resolve(modules: &Modules, from: &ModulePath, path: &[String], depth: usize) -> Option<Target> {
     if depth > MAX_IMPORTS_FOLLOWED {
