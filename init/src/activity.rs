@@ -61,7 +61,7 @@ pub fn note() -> Result<()> {
     Ok(fs::rename(draft, ACTIVITY)?)
 }
 
-/// A Pod's home has a file for as long as Claude works, so that `branch.sh` has it carry on in the next Pod.
+/// A Pod's home has a file for as long as Claude works, so that `tmux.sh` has it carry on in the next Pod.
 fn mark_for_next_pod(state: State) -> Result<()> {
     let directory = env::home_dir().context("there is no home")?.join(".local/state");
     let mark = directory.join(format!("yolo-working-{}", env::var("YOLO_BOOT_ID")?));

@@ -79,6 +79,7 @@ fn dispatch(args: &[OsString]) -> Result<u8> {
         ["credentials"] => control::request(&Request::Credentials(serde_json::from_reader(io::stdin())?))?,
         ["tether"] => tether::hold()?,
         ["copy"] => return copy::run(),
+        ["files"] => serve_files()?,
         ["policy"] => return print(&control::current_policy()?.explain(), true),
         ["policy", entry] => {
             let (text, is_allowed) =
@@ -101,6 +102,19 @@ fn dispatch(args: &[OsString]) -> Result<u8> {
         _ => return Err(anyhow!(USAGE)),
     }
     Ok(0)
+}
+
+/// Answers the launcher's requests about a branch sandbox's clone, until it closes the link.
+fn serve_files() -> Result<()> {
+    use yolo_sync::{link, server};
+    let mut server = server::Server::new(link::Link::new(io::stdin(), io::stdout()));
+    loop {
+        match server.serve_one() {
+            Ok(Some(server::Served::Closed)) => return Ok(()),
+            Err(error) if error.downcast_ref().is_some_and(link::is_closed) => return Ok(()),
+            served => served?,
+        };
+    }
 }
 
 fn change(list: List, entry: &str) -> Result<()> {

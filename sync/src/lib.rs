@@ -2,8 +2,9 @@
 //!
 //! `plan` is pure, and decides which way each change goes. Both ends use the rest: `side` lists a directory, `write`
 //! changes one, and `git` does both for its repositories. `server` is the copy's end of the `link`. The host's end,
-//! which judges each change, is the launcher's `workspace` module.
+//! which judges each change, is the launcher's `workspace` module. `clone` has what the server does for a branch sandbox.
 
+pub mod clone;
 pub mod database;
 mod fill;
 pub mod git;

@@ -1,6 +1,6 @@
 //! All that the host and the copy tell each other. The host asks, and the copy answers in the same order.
 
-use crate::{git::Key, node::Node, path::RelPath, scan::Exceptions, write::Change};
+use crate::{clone, git::Key, node::Node, path::RelPath, scan::Exceptions, write::Change};
 use bstr::BString;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -78,6 +78,8 @@ pub enum GitTask {
     Reserve,
     /// From a list of `FactChange` to the `Failures`.
     Apply,
+    /// It takes an empty content. The share is a branch sandbox's home.
+    OfClone(clone::Task),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -311,6 +311,7 @@ impl Copy {
                     }
                     to.write_all(&postcard::to_stdvec(&failures)?)?;
                 }
+                GitTask::OfClone(task) => to.write_all(&task.answer(&top, checkout)?)?,
             }
             Ok(())
         };
@@ -358,7 +359,7 @@ fn remove_locks(work_tree: &Path) {
     }
 }
 
-fn remove_all(path: &Path) -> io::Result<()> {
+pub(crate) fn remove_all(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
         Ok(found) if found.is_dir() => fs::remove_dir_all(path),
         Ok(_) => fs::remove_file(path),

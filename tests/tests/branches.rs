@@ -87,17 +87,53 @@ fn delete_counts_ignored_files_that_no_build_makes_and_commits_in_submodules() {
         "rm -r .env conf.d data; git clone -q . /tmp/library; git -c protocol.file.allow=always submodule -q add /tmp/library
                      git -C library commit -q --allow-empty -m inner; git commit -qam outer";
     shell(&engine, "b", submodule).ok();
-    engine.yolo(&["fetch", "b"]).run().ok();
-    engine.yolo(&["delete", "b"]).run().refused("0 uncommitted files and 1 commits");
+    engine.yolo(&["delete", "b"]).run().refused("0 uncommitted files and 2 commits");
     shell(&engine, "b", "git -C library push -q origin HEAD:pushed").ok();
+    engine.yolo(&["delete", "b"]).run().refused("0 uncommitted files and 1 commits");
 
     // A repository that is added by mistake is a submodule that .gitmodules does not list.
     let unlisted =
-        "git init -q inner; git -C inner commit -q --allow-empty -m inner; git add inner; git commit -qm add";
+        "git init -q inner; git -C inner commit -q --allow-empty -m unlisted; git add inner; git commit -qm add";
     shell(&engine, "b", unlisted).ok();
-    engine.yolo(&["fetch", "b"]).run().ok();
-    engine.yolo(&["delete", "b"]).run().refused("0 uncommitted files and 1 commits");
-    shell(&engine, "b", "rm -rf inner/.git").ok();
+    engine.yolo(&["delete", "b"]).run().refused("0 uncommitted files and 3 commits");
+    assert_contains(&engine.yolo(&["fetch", "b"]).run().stderr, "fetched as yolo/b+inner+");
+    engine.yolo(&["delete", "b"]).run().ok();
+}
+
+#[test]
+fn delete_refuses_to_drop_work_that_git_status_in_the_clone_does_not_show() {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    engine.init_repository();
+    engine.yolo(&["create", "b"]).run().ok();
+    let second_clone = "git clone -q . ../second; git -C ../second commit -q --allow-empty -m two";
+    for (work, reason, removal) in [
+        (second_clone, "0 uncommitted files and 1 commits", "rm -rf ../second"),
+        ("echo idea >../notes.md", "outside any repository: ~/notes.md.", "rm ../notes.md"),
+        ("git update-index --assume-unchanged file; echo two >file", "Not committed: file.", "echo one >file"),
+    ] {
+        shell(&engine, "b", work).ok();
+        engine.yolo(&["delete", "b"]).run().refused(reason);
+        shell(&engine, "b", removal).ok();
+    }
+    engine.yolo(&["delete", "b"]).run().ok();
+}
+
+#[test]
+fn fetch_brings_all_commits_that_delete_counts_and_says_what_stays() {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    engine.init_repository();
+    engine.yolo(&["create", "b"]).run().ok();
+    let work = "echo stashed >file; git stash -q; git switch -qc side; echo side >file; git commit -qam side; git switch -q b
+                git clone -q . ../second; echo second >../second/file; git -C ../second commit -qam second; touch ../notes.md";
+    shell(&engine, "b", work).ok();
+    engine.yolo(&["delete", "b"]).run().refused("To keep the commits: yolo fetch b");
+    let fetched = engine.yolo(&["fetch", "b"]).run();
+    for said in ["fetched as yolo/b\n", "fetched as yolo/b+side\n", "outside any repository: ~/notes.md"] {
+        assert_contains(&fetched.stderr, said);
+    }
+    fetched.ok();
+    assert_eq!(engine.sh("git show yolo/b{+stash-0,+side,+second+b}:file"), "stashed\nside\nsecond");
+    shell(&engine, "b", "rm ../notes.md").ok();
     engine.yolo(&["delete", "b"]).run().ok();
 }
 

@@ -97,3 +97,17 @@ fn hostile_postinstall_gets_nothing_out_and_each_try_is_in_the_log() {
     }
     assert_contains(&ran.stderr, "yolo: blocked neighbour.example: not on the allowlist");
 }
+
+#[test]
+fn installs_in_a_branch_sandbox_are_no_work_that_delete_would_lose() {
+    Engine::prepare(Kind::Docker);
+    online(Kind::Docker, |engine| {
+        engine.init_repository();
+        engine.sh(r#"echo '{"name": "app", "dependencies": {"is-odd": "3"}}' >package.json
+                     npm install; git add package*.json; git commit -qm two"#);
+        engine.yolo(&["create", "b"]).run().ok();
+        let install = "npm install; npm install --global semver; pip install -q six; python3 -m venv env; env/bin/pip install -q idna";
+        engine.yolo(&["shell", "b", "--", "bash", "-ec", install]).run().ok();
+        engine.yolo(&["delete", "b"]).run().ok();
+    });
+}

@@ -40,7 +40,11 @@ fn state_of_the_first_release_opens_whole(bed: &Bed, engine: &Engine) {
     let listed: serde_json::Value = serde_json::from_str(&yolo(&["list", "--json"]).ok()).unwrap();
     assert_eq!(listed[0]["refusals"], 1);
     assert_eq!(yolo(&["log", "fix", "--refused"]).ok().lines().count(), 2, "one is in the old log");
-    yolo(&["delete", "fix", "--force"]).ok();
+    yolo(&["fetch", "fix"]).ok();
+    assert_eq!(engine.sh(&format!("git -C {}/project log -1 --format=%s yolo/fix", first_release::HOME)), "two");
+    yolo(&["delete", "fix"]).refused("Not committed: draft, link, new.");
+    in_old_project(shell(engine, "fix", "rm -f draft link new; chmod 700 ~/locked; rm -r ~/locked")).ok();
+    yolo(&["delete", "fix"]).ok();
 }
 
 /// Commit 39e6de1 wrote this home. Its one session committed, deleted `notes` and planted `.mcp.json`, and then reset `file`,

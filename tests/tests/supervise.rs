@@ -44,6 +44,9 @@ fn script_prompts_a_branch_and_waits_for_each_answer() {
     engine.yolo(&["wait", "work"]).run().refused("is stopped");
     assert_eq!(engine.claude(&["prompt", "work", "--wait", "RUN: echo third"]).run().ok(), "RESULT: third");
     assert_contains(anthropic::conversations(&bed).last().unwrap(), "RESULT: 42");
+    // What Claude Code keeps in the home is no work.
+    in_branch(&engine, "rm begun go");
+    engine.yolo(&["delete", "work"]).run().ok();
 }
 
 #[test]

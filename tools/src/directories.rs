@@ -57,11 +57,12 @@ const MADE_BY_BUILDS_OF_C: [&str; 3] = ["CMakeCache.txt", "CMakeFiles", "meson-p
 const IN_VIRTUAL_ENVIRONMENT: &str =
     "bin etc include lib lib64 man share pyvenv.cfg CACHEDIR.TAG .gitignore .lock .DS_Store";
 
-/// What tools make too, but is shared, since the host may need it or it may be a source. These are shell patterns for a name.
-/// Where git ignores one, it is no one's work.
-pub const ALSO_REBUILT: &str = "bower_components|.pnp.*|install-state.gz|unplugged|.output|.svelte-kit|.astro|.angular|.vite|\
-    .eslintcache|*.tsbuildinfo|.nyc_output|coverage|*.py[co]|*.egg-info|.eggs|.coverage|htmlcov|.*_cache|.cache|build|_build|\
-    dist|obj|cmake-build-*|CMakeFiles|.bundle|vendor|.terraform";
+/// What tools make too, but is shared, since the host may need it or it may be a source. Each is a name, which may have a `*`.
+const ALSO_REBUILT: &str = "bower_components .pnp.* install-state.gz unplugged .output .svelte-kit .astro .angular .vite \
+    .eslintcache *.tsbuildinfo .nyc_output coverage *.pyc *.pyo *.egg-info .eggs .coverage htmlcov .*_cache .cache build _build \
+    dist obj cmake-build-* CMakeFiles .bundle vendor .terraform";
+/// A directory with such a name, like `conf.d`, is not made by a build.
+const REBUILT_FILES: &str = "*.a *.o *.d *.so *.class .DS_Store";
 
 /// Where package managers and compilers keep what they can download or build again.
 pub const CACHES_IN_HOME: [&str; 15] = [
@@ -118,6 +119,18 @@ pub fn by_content(name: &[u8], contained: &[&[u8]]) -> Option<Fill> {
     } else {
         (has("CACHEDIR.TAG") || (is_build_of_c && MADE_BY_BUILDS_OF_C.into_iter().any(has))).then_some(Fill::Empty)
     }
+}
+
+/// Whether a path that git ignores is no one's work, since tools make it again.
+pub fn is_rebuilt(path: &[u8], is_directory: bool) -> bool {
+    let name = path.rsplit(|byte| *byte == b'/').next().unwrap_or_default();
+    let matches = |pattern: &str| match pattern.split_once('*') {
+        Some((start, end)) => name.strip_prefix(start.as_bytes()).is_some_and(|rest| rest.ends_with(end.as_bytes())),
+        None => name == pattern.as_bytes(),
+    };
+    by_name(path, |_| true).is_some()
+        || ALSO_REBUILT.split(' ').any(matches)
+        || (!is_directory && REBUILT_FILES.split(' ').any(matches))
 }
 
 /// Whether a file of this name makes a directory beside it private.

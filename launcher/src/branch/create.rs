@@ -21,7 +21,7 @@ use crate::{
         store::{self, Lock},
     },
     tools,
-    workspace::uncommitted::Uncommitted,
+    workspace::{clone::starts_at_head, uncommitted::Uncommitted},
 };
 use anyhow::{Context, Result, bail, ensure};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -54,7 +54,8 @@ pub fn create(host: &Host, request: &Request) -> Result<u8> {
     let config = Config::resolve(host, project.clone(), &request.flags, Purpose::Branch)?;
     request.prompt.as_deref().map(prompt::check).transpose()?;
     let to_bring = files_to_bring(request, &config)?;
-    let mut record = BranchRecord { dotenv: to_bring.dotenv.clone(), ..new_record(request, &config)? };
+    let dotenv = to_bring.dotenv.iter().map(|path| path.as_path().to_owned()).collect();
+    let mut record = BranchRecord { dotenv, ..new_record(request, &config)? };
     let mut prepared = Prepared::new(config, &record, false)?;
     if let Some(runtime) = prepared.basis.runtime.remote().filter(|_| !request.flags.dry_run) {
         ensure!(prepared.account != Account::None, NO_REMOTE_LOGIN);
@@ -122,13 +123,13 @@ fn files_to_bring(request: &Request, config: &Config) -> Result<Uncommitted> {
         return Ok(Uncommitted::default());
     }
     ensure!(
-        !request.with_changes || clone::starts_at_head(&request.branch, &config.project)?,
+        !request.with_changes || starts_at_head(&request.branch, &config.project)?,
         "{} exists and is at another commit than your checkout, so your changes do not apply to it. Choose a new name",
         request.branch
     );
     let mut found = Uncommitted::find(config)?;
     found.changed.retain(|_| request.with_changes);
-    found.dotenv.retain(|path| request.with_dotenv && path.to_str().is_some());
+    found.dotenv.retain(|path| request.with_dotenv && path.as_path().to_str().is_some());
     Ok(found)
 }
 
@@ -194,14 +195,9 @@ fn boot_and_clone(
     start::boot(host, branch, &mut prepared, &lock)?;
     drop(lock);
     ensure!(!is_interrupted(), "interrupted");
-    let files = match source {
-        Some(project) => Some(clone::from_project(branch, project)?).filter(|_| to_bring.changed.is_empty()),
-        None => clone::from_remote(branch).map(|()| None)?,
-    };
-    clone::bring(branch, &prepared.config, to_bring, "changes", &to_bring.changed)?;
-    clone::bring(branch, &prepared.config, to_bring, "ignored", &to_bring.dotenv)?;
+    clone::make(branch, source, to_bring)?;
     ensure!(!is_interrupted(), "interrupted");
-    start::boot_again_for_other_tools(host, branch, prepared.config, files, &branch.lock()?)?;
+    start::boot_again_for_other_tools(host, branch, prepared.config, &branch.lock()?)?;
     ensure!(!is_interrupted(), "interrupted");
     let mut setup = branch.sandbox.enter(Input::Closed, &prepare_command(SETUP_STEPS));
     Ok(!has_setup || setup.stdin(Stdio::null()).status()?.success())

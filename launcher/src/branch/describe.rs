@@ -22,8 +22,7 @@ use std::path::Path;
 use yolo_policy::{Layer, List, SandboxTable};
 use yolo_protocol::Step;
 
-/// The names of its own start-up files.
-pub const SCRIPT: &str = "branch";
+/// The name of the start-up file with `[sandbox] setup`.
 pub const SETUP_STEPS: &str = "setup.json";
 
 /// A remote sandbox that has `Account::None` is for want of this.
@@ -99,7 +98,6 @@ fn own_part(config: &Config, record: &BranchRecord) -> Result<Part> {
     let setup =
         |script: &String| Step::Setup { script: script.clone(), directory: Path::new(BRANCH_HOME).join("work") };
     let files = vec![
-        StartupFile::text(SCRIPT, script()),
         StartupFile::text(
             SETUP_STEPS,
             serde_json::to_string(&config.settings.setup.iter().map(setup).collect::<Vec<_>>())?,
@@ -120,12 +118,6 @@ fn no_network(record: &BranchRecord) -> Result<Part> {
     };
     part.warn(format!("the policy of {} can't be found, so it has no network", record.branch));
     Ok(part)
-}
-
-fn script() -> String {
-    let private = Vec::from_iter(yolo_tools::directories::names()).join("|");
-    let text = include_str!("../../../images/branch.sh").replace("@PRIVATE@", &private);
-    text.replace("@ALSO_REBUILT@", yolo_tools::directories::ALSO_REBUILT)
 }
 
 #[cfg(test)]

@@ -1,5 +1,5 @@
 //! Sandboxes that run by themselves, each on a clone of its own. All that is done to the clone is done inside, as the
-//! agent, by `images/branch.sh`.
+//! agent, by the sync's server.
 
 mod clone;
 mod create;
@@ -14,7 +14,7 @@ mod start;
 mod tools;
 mod trial;
 
-pub use clone::{UnsavedWork, fetch, script};
+pub use clone::{diff, fetch, script, unsaved_work};
 pub use create::{Request, create};
 pub use denies::forget_denies;
 pub use end::{recover, remove, stop};

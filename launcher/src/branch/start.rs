@@ -39,7 +39,7 @@ pub fn ensure_running(host: &Host, branch: &Branch) -> Result<()> {
     }
     prepared.basis.ensure_image(host)?;
     boot(host, branch, &mut prepared, &lock)?;
-    boot_again_for_other_tools(host, branch, prepared.config, None, &lock)
+    boot_again_for_other_tools(host, branch, prepared.config, &lock)
 }
 
 /// Tells whether the sandbox now runs as it was last booted. If not, this machine is to boot it.
@@ -64,14 +64,8 @@ fn resume(host: &Host, branch: &Branch, remote: &dyn Remote) -> Result<bool> {
 }
 
 /// Call it once the sandbox has its clone, and before anything else runs in it.
-pub fn boot_again_for_other_tools(
-    host: &Host,
-    branch: &Branch,
-    config: Config,
-    files: Option<String>,
-    lock: &Lock,
-) -> Result<()> {
-    if !tools::have_changed(branch, files)? {
+pub fn boot_again_for_other_tools(host: &Host, branch: &Branch, config: Config, lock: &Lock) -> Result<()> {
+    if !tools::have_changed(branch)? {
         return Ok(());
     }
     branch.sandbox.runtime.remove(&branch.sandbox.name)?;

@@ -2,8 +2,8 @@
 
 use super::each_branch;
 use crate::{
-    branch::{self, Branch, UnsavedWork},
-    host::Host,
+    branch::{self, Branch},
+    host::{Host, one_line},
 };
 use anyhow::{Context, Result, ensure};
 
@@ -19,20 +19,17 @@ pub fn run(host: &Host, names: &[String], force: bool) -> Result<u8> {
 }
 
 fn check_nothing_is_lost(host: &Host, branch: &Branch) -> Result<()> {
-    let (name, work) = (branch.name(), branch::ensure_running(host, branch).and_then(|()| UnsavedWork::of(branch)));
-    let UnsavedWork { uncommitted, unpushed, ignored } =
-        work.with_context(|| format!("can't tell whether work of {name} would be lost. {FORCE}"))?;
-    ensure!(
-        uncommitted == 0 && unpushed == 0,
-        "{name} has {uncommitted} uncommitted files and {unpushed} commits that are not pushed or fetched. To keep the \
-         commits: yolo fetch {name}. {FORCE}",
-    );
-    ensure!(
-        ignored.is_empty(),
-        "{name} has {} files or directories that git ignores, and that no build would make again: {}. To look: yolo shell \
-         {name}. {FORCE}",
-        ignored.len(),
-        ignored[..ignored.len().min(10)].join(", "),
-    );
+    let (name, work) =
+        (branch.name(), branch::ensure_running(host, branch).and_then(|()| branch::unsaved_work(branch)));
+    let work = work.with_context(|| format!("can't tell whether work of {name} would be lost. {FORCE}"))?;
+    let (files, commits, mut reasons) = (work.uncommitted.count, work.unpushed, Vec::new());
+    if files > 0 || commits > 0 {
+        reasons
+            .push(format!("{name} has {files} uncommitted files and {commits} commits that are not pushed or fetched"));
+    }
+    reasons.extend((files > 0).then(|| format!("Not committed: {}", work.uncommitted)));
+    reasons.extend(work.other_files().map(|files| format!("{name} has {files}")));
+    reasons.extend((commits > 0).then(|| format!("To keep the commits: yolo fetch {name}")));
+    ensure!(reasons.is_empty(), "{}. To look: yolo shell {name}. {FORCE}", one_line(&reasons.join(". "), 8000));
     Ok(())
 }

@@ -3,8 +3,7 @@
 use super::paths::Selection;
 use crate::{
     branch::{self, Branch},
-    host::{Host, page, program, say},
-    spec::Input,
+    host::{Host, page, say},
     state::Project,
     workspace::{
         describe,
@@ -50,8 +49,7 @@ pub(super) fn of_branch(host: &Host, name: &str, only_counts: bool, paths: &[Pat
         false => error,
     })?;
     branch::ensure_running(host, &branch)?;
-    let paths = paths.iter().map(|path| path.to_str().with_context(|| format!("{path:?} is not UTF-8")));
-    let start = ["diff"].into_iter().chain(only_counts.then_some("--stat")).chain(["--"]).map(Ok);
-    let args: Vec<_> = start.chain(paths).collect::<Result<_>>()?;
-    Ok(program::ask(&mut branch::script(&branch, Input::Closed, &args))?.replace('\t', "    "))
+    let paths =
+        paths.iter().map(|path| Ok(path.to_str().with_context(|| format!("{path:?} is not UTF-8"))?.to_owned()));
+    Ok(branch::diff(&branch, only_counts, paths.collect::<Result<_>>()?)?.replace('\t', "    "))
 }

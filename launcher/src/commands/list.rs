@@ -1,7 +1,7 @@
 //! `yolo list`.
 
 use crate::{
-    branch::{self, Branch, UnsavedWork},
+    branch::{self, Branch},
     host::{Host, one_line, pretty_json, print, short_duration},
     sandbox::status,
     state::places::Projects,
@@ -48,7 +48,7 @@ fn row(host: &Host, branch: &Branch, remote_state: Option<&'static str>) -> Row 
     let local_state = || branch.sandbox.is_running().ok().map(|runs| if runs { "running" } else { "stopped" });
     let (record, state) = (&branch.record, if branch.is_remote() { remote_state } else { local_state() });
     let running = Some(branch).filter(|_| state == Some("running") && !branch.is_remote());
-    let work = running.and_then(|branch| UnsavedWork::of(branch).ok());
+    let work = running.and_then(|branch| branch::unsaved_work(branch).ok());
     let status = running.and_then(|branch| status::now(&branch.sandbox).ok());
     let activity = match (state, &status) {
         (Some("stopped"), _) => Some("stopped"),
@@ -68,7 +68,7 @@ fn row(host: &Host, branch: &Branch, remote_state: Option<&'static str>) -> Row 
         last_message: status.as_ref().map(|status| status.activity.message.clone()).filter(|text| !text.is_empty()),
         age_seconds: jiff::Timestamp::now().as_second() - record.created,
         unpushed: work.as_ref().map(|work| work.unpushed),
-        uncommitted: work.map(|work| work.uncommitted),
+        uncommitted: work.map(|work| work.uncommitted.count),
         refusals: status.map(|status| status.refusals.count()),
         repository: record.remote.clone().or(workspace.map(|path| path.display().to_string())).unwrap_or_default(),
         sandbox: branch.sandbox.name.clone(),

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use std::{
     io::{self, Read, Write},
-    process::{Command, Stdio},
+    process::{Child, Command, Stdio},
     sync::mpsc,
     thread,
     time::Duration,
@@ -37,7 +37,12 @@ pub fn ask(command: &mut Command, input: Vec<u8>, patience: Duration, most_bytes
 /// Runs `command` for its effect. If it fails, its first words are the error.
 pub fn run(command: &mut Command, patience: Duration) -> Result<()> {
     let name = command.get_program().display().to_string();
-    let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+    let child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+    finish(child, patience).map_err(|error| anyhow!("{name}: {error}"))
+}
+
+/// The same for a program that has been started, with a pipe for its standard error.
+pub fn finish(mut child: Child, patience: Duration) -> Result<()> {
     let (mut stderr, (sender, printed)) = (child.stderr.take().expect("it is piped"), mpsc::channel());
     thread::spawn(move || {
         let mut words = Vec::new();
@@ -46,7 +51,7 @@ pub fn run(command: &mut Command, patience: Duration) -> Result<()> {
     });
     let words =
         printed.recv_timeout(patience).or_else(|_| child.kill().map(|()| format!("it did not end in {patience:?}")))?;
-    ensure!(child.wait()?.success(), "{name}: {words}");
+    ensure!(child.wait()?.success(), words);
     Ok(())
 }
 
@@ -60,5 +65,7 @@ mod tests {
         assert_eq!(endless.unwrap_err().to_string(), "yes gave more than 1 MB");
         let stuck = ask(Command::new("sleep").arg("600"), Vec::new(), Duration::from_millis(10), 1);
         assert_eq!(stuck.unwrap_err().to_string(), "sleep did not answer in 10ms");
+        let stuck = run(Command::new("sleep").arg("600"), Duration::from_millis(10));
+        assert_eq!(stuck.unwrap_err().to_string(), "sleep: it did not end in 10ms");
     }
 }

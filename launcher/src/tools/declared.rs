@@ -54,7 +54,7 @@ pub fn among<'a>(workspace: &Path, paths: impl Iterator<Item = &'a Path>) -> Dec
 }
 
 /// The outermost first, and only as many as detection would look at before it says that there are too many.
-pub fn worth_reading<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<&'a Path> {
+fn worth_reading<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<&'a Path> {
     let mut declarations: Vec<_> =
         Vec::from_iter(paths).into_par_iter().filter(|path| yolo_tools::is_declaration(path)).collect();
     declarations.sort_by_cached_key(|path| path.iter().count());

@@ -5,5 +5,5 @@ mod mirrors;
 mod part;
 mod subprojects;
 
-pub use declared::{among, from_files, in_checkout, with_policy, worth_reading};
+pub use declared::{among, from_files, in_checkout, with_policy};
 pub use part::{key, part};

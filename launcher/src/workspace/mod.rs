@@ -3,7 +3,9 @@
 //! Read from the bottom up. `patterns`, `table`, `mask` and `links` say what a path is. A `share` is one directory with
 //! its three trees. `judge` decides what may land, and `land` writes that and its journal. A `pass` does all of this once,
 //! and `live` whenever something happens. `start` comes before the sandbox, and `past` and `review` after it.
+//! A branch sandbox gets the same steps one at a time, from `clone`.
 
+pub mod clone;
 mod copy_end;
 pub mod describe;
 pub mod earlier;

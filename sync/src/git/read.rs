@@ -142,7 +142,7 @@ impl Repository {
         Ok(facts)
     }
 
-    pub(super) fn stashes(&self) -> Result<Option<BString>> {
+    pub(crate) fn stashes(&self) -> Result<Option<BString>> {
         let list =
             ["log", "--walk-reflogs", "--no-show-signature", "--ignore-missing", "--format=%H %gs", "refs/stash", "--"];
         let lines: Vec<_> = self.ask(&list, b"")?.lines_with_terminator().rev().flatten().copied().collect();

@@ -2,7 +2,7 @@
 
 use super::model::{Counts, Sandbox};
 use crate::{
-    branch::{self, Branch, UnsavedWork},
+    branch::{self, Branch},
     commands::diff,
     host::Host,
     runtime::Running,
@@ -102,8 +102,12 @@ impl Handle {
                 }
             }
             Self::Branch(branch) => {
-                let work = UnsavedWork::of(branch)?;
-                Counts { files: Some(work.uncommitted as usize), unpushed: Some(work.unpushed as usize), waiting: 0 }
+                let work = branch::unsaved_work(branch)?;
+                Counts {
+                    files: Some(work.uncommitted.count as usize),
+                    unpushed: Some(work.unpushed as usize),
+                    waiting: 0,
+                }
             }
         })
     }

@@ -4,7 +4,10 @@ use super::state::{EarlyPack, Pack, Session};
 use crate::{
     host::{bounded, git},
     state::objects::Hash,
-    workspace::{copy_end::Outcome, share::Share},
+    workspace::{
+        copy_end::{CopyEnd, Outcome},
+        share::Share,
+    },
 };
 use anyhow::{Context, Result, ensure};
 use bstr::{BString, ByteSlice};
@@ -104,13 +107,16 @@ pub fn send(
             share.repository(checkout).and_then(|it| pack_with_index(&it, is_partial(main), &wanted, directory))
         }
     };
-    let (files, _directory) = match pack {
-        Ok(pack) => pack,
-        Err(error) => return Ok(Err(error)),
-    };
+    match pack {
+        Ok(pack) => send_pack(&mut session.copy, (number, checkout), pack),
+        Err(error) => Ok(Err(error)),
+    }
+}
+
+pub fn send_pack(copy: &mut CopyEnd, to: (usize, &RelPath), (files, _directory): Pack) -> Outcome<()> {
     for (name, file) in files.into_iter().filter_map(|(name, path)| Some((RelPath::new(name)?, File::open(path).ok()?)))
     {
-        if let Err(error) = session.copy.ask_git((number, checkout), GitTask::Store(name), file)? {
+        if let Err(error) = copy.ask_git(to, GitTask::Store(name), file)? {
             return Ok(Err(error));
         }
     }
@@ -118,7 +124,12 @@ pub fn send(
 }
 
 /// With the pack's index among its files, the copy need not read the pack.
-fn pack_with_index(repository: &Repository, is_partial: bool, revisions: &[u8], temporary: TempDir) -> Result<Pack> {
+pub fn pack_with_index(
+    repository: &Repository,
+    is_partial: bool,
+    revisions: &[u8],
+    temporary: TempDir,
+) -> Result<Pack> {
     let (objects, directory) = (repository.reachable(revisions)?, temporary.path());
     if objects.is_empty() {
         return Ok((Vec::new(), temporary));
@@ -157,20 +168,19 @@ pub fn fetch(
     let find_lacking = || -> Result<_> {
         let repository = share.repository(checkout)?;
         let lacking = if wanted.is_empty() { BString::default() } else { repository.lacking(wanted.as_bytes())? };
-        Ok((repository, lacking, session.copy.temp_file()?))
+        Ok((repository, lacking))
     };
-    let (repository, lacking, mut pack) = match find_lacking() {
-        Ok((_, lacking, _)) if lacking.is_empty() => return Ok(Ok(())),
+    let (repository, lacking) = match find_lacking() {
+        Ok((_, lacking)) if lacking.is_empty() => return Ok(Ok(())),
         Ok(found) => found,
         Err(error) => return Ok(Err(error)),
     };
     let revisions = [&lacking[..], commits_of(share, checkout, false).as_bytes()].concat();
     let is_partial = is_partial(share.host_facts(&share.main_checkout(checkout)));
-    let received =
-        session.copy.git((number, checkout), GitTask::Pack, &revisions[..], (&mut pack, session.room(share)))?;
-    let large_files = received.and_then(|()| {
-        session.other_bytes += pack.as_file().metadata()?.len();
-        add_pack(&repository, pack.reopen()?, is_partial)?;
+    let (from, room) = ((number, checkout), session.room(share));
+    let mut left = room;
+    let received = receive_pack(&mut session.copy, from, (&repository, is_partial), &revisions, &mut left)?;
+    let checked = received.and_then(|()| {
         // An unfinished rebase may have any word that looks like an id, and a partial clone lacks blobs anyway.
         let is_needed = |change: &&&FactChange| {
             change.key != Key::Operation && !(is_partial && matches!(change.key, Key::Index(_)))
@@ -180,31 +190,55 @@ pub fn fetch(
             needed.is_empty() || repository.lacking(needed.as_bytes())?.is_empty(),
             "the sandbox lacks an object that it names"
         );
-        let uses_lfs = share
-            .side
-            .known
-            .index
-            .get(&checkout.join(".gitattributes"))
-            .or(share.in_copy(&checkout.join(".gitattributes")));
-        match uses_lfs.is_some() || repository.common.join("lfs").exists() {
-            true => repository.large_files_among(&repository.reachable(&revisions)?),
-            false => Ok(BTreeSet::new()),
-        }
+        Ok(())
     });
+    let attributes = checkout.join(".gitattributes");
+    let uses_lfs = share.side.known.index.get(&attributes).or(share.in_copy(&attributes)).is_some()
+        || repository.common.join("lfs").exists();
+    let outcome = match checked {
+        Ok(()) if uses_lfs => receive_large_files(&mut session.copy, from, &repository, &revisions, &mut left)?,
+        checked => checked,
+    };
+    session.other_bytes += room - left;
+    Ok(outcome)
+}
+
+/// Adds what `revisions` reach in the copy to the host's `repository`. Its bytes are taken off `room`.
+pub fn receive_pack(
+    copy: &mut CopyEnd,
+    from: (usize, &RelPath),
+    (repository, is_partial): (&Repository, bool),
+    revisions: &[u8],
+    room: &mut u64,
+) -> Outcome<()> {
+    let mut pack = match copy.temp_file() {
+        Ok(pack) => pack,
+        Err(error) => return Ok(Err(error.into())),
+    };
+    Ok(copy.git(from, GitTask::Pack, revisions, (&mut pack, *room))?.and_then(|()| {
+        *room -= pack.as_file().metadata()?.len();
+        add_pack(repository, pack.reopen()?, is_partial)
+    }))
+}
+
+/// The same for the large files that those objects point to.
+pub fn receive_large_files(
+    copy: &mut CopyEnd,
+    from: (usize, &RelPath),
+    repository: &Repository,
+    revisions: &[u8],
+    room: &mut u64,
+) -> Outcome<()> {
+    let large_files = repository.reachable(revisions).and_then(|objects| repository.large_files_among(&objects));
     let Ok(large_files) = large_files else { return Ok(large_files.map(drop)) };
     for (id, size) in large_files {
-        let (place, mut draft) = (repository.large_file_store().join(large_file_name(&id)), session.copy.temp_file()?);
+        let (name, mut draft) = (large_file_name(&id), copy.temp_file()?);
+        let place = repository.large_file_store().join(&name);
         if !place.exists() {
             // The agent may not have it either, and then the host's git gets it from the remote.
-            let limit = size.min(session.room(share));
-            let received = session.copy.git(
-                (number, checkout),
-                GitTask::ReadLargeFile,
-                large_file_name(&id).as_bytes(),
-                (&mut draft, limit),
-            )?;
+            let received = copy.git(from, GitTask::ReadLargeFile, name.as_bytes(), (&mut draft, size.min(*room)))?;
             if received.is_ok() && Hash::of_stream(draft.reopen()?)?.0.to_string() == id {
-                session.other_bytes += size;
+                *room = room.saturating_sub(size);
                 if let Err(error) = repository.store(&place, |to| io::copy(&mut draft.reopen()?, to).map(drop)) {
                     return Ok(Err(error.into()));
                 }

@@ -3,7 +3,7 @@
 use super::trees::Share;
 use crate::{
     host::{git, program},
-    workspace::{links::Links, mask},
+    workspace::mask,
 };
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
@@ -174,21 +174,7 @@ impl Share {
     /// Finds what is masked or hidden for another reason than its own name. Some of `paths` may be new links to that.
     fn update_left_out(&mut self, paths: &[RelPath]) -> Result<()> {
         let top = &self.side.root.path;
-        let links = Links::remember(
-            &self.project,
-            top,
-            &Vec::from_iter(paths.iter().map(|path| path.within(top))),
-            self.rules.is_dry_run,
-        )?;
-        let (mut hidden, mut linked) = (BTreeSet::new(), BTreeSet::new());
-        for (link, target) in links.iter(&self.project.workspace) {
-            let [Some(name), Some(inside)] = [&link, &target].map(|path| RelPath::between(top, path)) else { continue };
-            if self.rules.patterns.is_hidden(&link, target.is_dir()) {
-                hidden.insert(inside);
-            } else if mask::may_apply_to(&name) && !self.rules.patterns.is_listed_as_shared(&link) {
-                linked.insert(inside);
-            }
-        }
+        let (mut hidden, linked) = self.rules.behind_links(&self.project, paths)?;
         for repository in self.side.known.repositories.checkouts().flat_map(|checkout| self.repository(checkout)) {
             let inside =
                 [repository.own, repository.common].into_iter().filter_map(|place| RelPath::between(top, &place));

@@ -7,7 +7,8 @@ use crate::{
         git_layout::{Layout, NeededDirectory as Place},
         secrets::{file_has_secret, has_secret},
     },
-    workspace::{mask, patterns::Patterns},
+    state::Project,
+    workspace::{links::Links, mask, patterns::Patterns},
 };
 use anyhow::Result;
 use bstr::{BString, ByteSlice};
@@ -106,6 +107,24 @@ impl Rules {
     pub fn may_mask(&self, path: &RelPath) -> bool {
         self.linked.contains(path)
             || (mask::may_apply_to(path) && !self.patterns.is_listed_as_shared(&path.within(&self.top)))
+    }
+
+    /// What is to be `hidden` and `linked`, since a link leads to it or once did. Some of `paths` may be new links.
+    pub fn behind_links(&self, project: &Project, paths: &[RelPath]) -> Result<(BTreeSet<RelPath>, BTreeSet<RelPath>)> {
+        let paths = Vec::from_iter(paths.iter().map(|path| path.within(&self.top)));
+        let links = Links::remember(project, &self.top, &paths, self.is_dry_run)?;
+        let (mut hidden, mut linked) = (BTreeSet::new(), BTreeSet::new());
+        for (link, target) in links.iter(&project.workspace) {
+            let [Some(name), Some(inside)] = [&link, &target].map(|path| RelPath::between(&self.top, path)) else {
+                continue;
+            };
+            if self.patterns.is_hidden(&link, target.is_dir()) {
+                hidden.insert(inside);
+            } else if mask::may_apply_to(&name) && !self.patterns.is_listed_as_shared(&link) {
+                linked.insert(inside);
+            }
+        }
+        Ok((hidden, linked))
     }
 
     /// Whether a mount of `directory` would show the agent a hidden file, or one with a secret.

@@ -23,7 +23,7 @@ boot)
     ln -s $disk/seed $disk/tools /yolo
     until is_delivered; do sleep 0.05; done
     # shellcheck disable=SC2016 # The inner shell expands it, as the agent.
-    exec yolo-init run -- sh -c '/yolo/seed/branch carry-on; exec "$@"' sh "${@:2}"
+    exec yolo-init run -- sh -c '/usr/local/lib/yolo/tmux.sh carry-on; exec "$@"' sh "${@:2}"
     ;;
 list-tools) ls $disk/tools ;;
 take)
