@@ -1,8 +1,8 @@
 //! Guesses from a name, of a variable or a file, that it is a secret's.
 
 /// These count anywhere in a name.
-const SIGNS: [&str; 5] = ["auth", "key", "passw", "secret", "token"];
-const SIGNS_IN_HEADERS: [&str; 4] = ["cookie", "credential", "headers", "signature"];
+const SIGNS: [&str; 10] =
+    ["auth", "bearer", "cookie", "credential", "headers", "key", "passw", "secret", "signature", "token"];
 
 /// These count only as a name's last word.
 const LAST_WORDS: [&str; 9] = ["pass", "passwd", "password", "passphrase", "pwd", "secret", "token", "key", "apikey"];
@@ -51,19 +51,12 @@ const FILE_ENDINGS: [&str; 12] = [
 
 const BACKUPS: [&str; 5] = [".bak", ".backup", ".old", ".orig", ".save"];
 
-/// A broad guess, for a flag or a parameter.
+/// A broad guess, for a header, a flag, a parameter or a variable. It includes all that the narrow guess does.
 pub fn hints_at_secret(name: &str) -> bool {
-    has_any(name, &SIGNS)
-}
-
-/// The same for a header, or a variable that may hold some.
-pub(crate) fn header_hints_at_secret(name: &str) -> bool {
-    hints_at_secret(name) || has_any(name, &SIGNS_IN_HEADERS)
-}
-
-fn has_any(name: &str, signs: &[&str]) -> bool {
-    let name = name.to_lowercase();
-    signs.iter().any(|sign| name.contains(sign))
+    // An author has nothing to do with authorization.
+    let name = name.to_lowercase().replace("authori", "auth").replace("author", "");
+    let last_word = name.split(|c: char| !c.is_alphanumeric()).rfind(|word| !word.is_empty());
+    SIGNS.iter().any(|sign| name.contains(sign)) || last_word.is_some_and(|last| LAST_WORDS.contains(&last))
 }
 
 /// A narrow guess, for a project's own setting, since the project may not run once that is masked.

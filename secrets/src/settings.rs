@@ -14,7 +14,7 @@ pub fn has_secret(text: &str) -> bool {
 /// Whether the value of this header or variable should be kept from the agent.
 pub fn may_be_secret(name: &str, value: &str) -> bool {
     let is_random = |word: &str| word.len() >= 20 && word.contains(|c: char| c.is_ascii_digit());
-    names::header_hints_at_secret(name)
+    names::hints_at_secret(name)
         || value.starts_with("Bearer ")
         || value.split([' ', '/', ':', '.', ',', '=']).any(is_random)
         || has_secret(value)
@@ -39,5 +39,15 @@ mod tests {
     fn key_with_no_digit_and_short_password_in_a_url_count() {
         let texts = [&format!("id={}{}", "AKIA", "QWERTYUIOPASDFGH"), "https://me:pw@host", "https://me:$TOKEN@host"];
         assert_eq!(texts.map(super::has_secret), [true, true, false]);
+    }
+
+    #[test]
+    fn name_marks_a_secret_but_an_authors_does_not() {
+        for name in ["Authorization", "Proxy-Authorisation", "Cookie", "DB_PASS", "AUTHOR_TOKEN", "OTLP_HEADERS"] {
+            assert!(super::may_be_secret(name, "word"), "{name}");
+        }
+        for name in ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "X-Team", "BYPASS", "PASS_THROUGH"] {
+            assert!(!super::may_be_secret(name, "word"), "{name}");
+        }
     }
 }

@@ -124,20 +124,38 @@ fn is_reference(value: &str) -> bool {
         && name.chars().all(|c| c.is_alphanumeric() || c == '_')
 }
 
+/// Whether a server's command, arguments or URL may have a secret in them.
 fn may_hold_a_secret(words: &[&str]) -> bool {
-    let is_given = |word: &str| {
-        word.match_indices(['=', ':'])
-            .any(|(at, _)| hints_at_secret(&word[..at]) && !is_reference(word[at + 1..].trim()))
-    };
     // Some services put the token in the path.
     let is_token = |part: &str| part.len() >= 24 && part.contains(|c: char| c.is_ascii_digit());
     let is_suspect = |word: &&str| {
-        has_secret(word) || is_given(word) || (word.starts_with("http") && word.split('/').skip(3).any(is_token))
+        // A word may be a command line itself, as after `sh -c`.
+        let inner = shlex::split(word).filter(|inner| inner.len() > 1).unwrap_or_default();
+        has_secret(word)
+            || word.match_indices(['=', ':']).any(|(at, _)| is_named_secret(&word[..at], &word[at + 1..]))
+            || (word.starts_with("http") && word.split('/').skip(3).any(is_token))
+            || may_hold_a_secret(&Vec::from_iter(inner.iter().map(String::as_str)))
     };
-    let is_value_of_a_flag = |pair: &[&str]| {
-        pair[0].starts_with('-') && !pair[0].contains('=') && hints_at_secret(pair[0]) && !is_reference(pair[1])
-    };
-    words.iter().any(is_suspect) || words.windows(2).any(is_value_of_a_flag)
+    words.iter().any(is_suspect) || (0..words.len()).any(|at| starts_with_named_secret(&words[at..]))
+}
+
+/// Whether the first word names a secret that follows it. A header is judged as it would be in `headers`.
+fn starts_with_named_secret(words: &[&str]) -> bool {
+    let [first, second, rest @ ..] = words else { return false };
+    if ["-H", "--header", "--headers"].contains(first) {
+        let (name, value) = second.split_once([':', '=']).unwrap_or((second, rest.first().unwrap_or(&"")));
+        return is_written_out(value) && may_be_secret(name, value.trim());
+    }
+    let is_flag = first.starts_with('-') && !first.contains('=');
+    (is_flag || first.eq_ignore_ascii_case("bearer")) && is_named_secret(first, second)
+}
+
+fn is_named_secret(name: &str, value: &str) -> bool {
+    hints_at_secret(name) && is_written_out(value)
+}
+
+fn is_written_out(value: &str) -> bool {
+    !value.trim().is_empty() && !is_reference(value.trim())
 }
 
 #[cfg(test)]
@@ -158,6 +176,64 @@ mod tests {
 
     fn notes(part: &Part) -> String {
         part.messages.iter().map(|(Message::Note(text) | Message::Warning(text))| text.as_str()).collect()
+    }
+
+    /// Whether a server with these arguments, written as for a shell, is copied. If it is not, a note must say so.
+    fn is_copied(args: &str) -> bool {
+        let servers = json!({ "one": { "command": "npx", "args": shlex::split(args).unwrap() } });
+        let mut part = Part::default();
+        let is_copied = without_secrets(Some(&servers), &Config::default(), &mut part) == servers;
+        assert_eq!(notes(&part).contains("may hold a secret"), !is_copied, "{args}");
+        is_copied
+    }
+
+    #[test]
+    fn name_that_marks_a_headers_secret_marks_an_arguments_too() {
+        for name in ["api-key", "cookie", "credential", "signature", "bearer", "pass", "db-pwd", "passphrase"] {
+            let (server, _) = copied("https://mcp.example.com/mcp", json!({ name: "word" }));
+            assert_eq!(server["headers"][name], "yolo-placeholder-for-YOLO_MCP_HEADER_1");
+            for form in [
+                "--NAME=VALUE",
+                "--NAME VALUE",
+                "-e NAME=VALUE",
+                "https://mcp.example.com/?NAME=VALUE",
+                "--header 'NAME: VALUE'",
+                "--headers NAME VALUE",
+                "-H NAME VALUE",
+                "sh -c 'server --NAME VALUE'",
+            ] {
+                let args = form.replace("NAME", name);
+                assert!(!is_copied(&args.replace("VALUE", "word")), "{args}");
+                assert!(is_copied(&args.replace("VALUE", "${OWN}")), "{args}");
+            }
+        }
+    }
+
+    #[test]
+    fn value_that_marks_a_headers_secret_marks_an_arguments_too() {
+        for args in [
+            "--headers Authorization 'Bearer x'",
+            "--headers X-Team blue --headers X-Id 'Bearer x'",
+            "--header 'X-Id: 5f0c2a9e7b1d4c3a8e6f'",
+            "--login 'Bearer x'",
+        ] {
+            assert!(!is_copied(args), "{args}");
+        }
+    }
+
+    #[test]
+    fn server_with_ordinary_arguments_is_copied() {
+        for args in [
+            "-y @example/mcp-server-for-s3-buckets@1.2.3 /srv/files",
+            "-y keycloak-mcp serve",
+            "run -i --rm -e GITHUB_TOKEN -e GIT_AUTHOR_NAME=Ada example/server:1",
+            "--author Ada --bypass cache",
+            "--headers Authorization 'Bearer ${OWN}' --headers X-Team blue https://mcp.example.com/mcp",
+            "--header 'Authorization: Bearer ${OWN}' --header X-Team:blue",
+            "--header Authorization:${OWN}",
+        ] {
+            assert!(is_copied(args), "{args}");
+        }
     }
 
     #[test]
