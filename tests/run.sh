@@ -18,11 +18,7 @@ fi
 
 cargo build "${all[@]}" --bins --tests
 if [ $# -gt 0 ]; then
-    cargo test "${all[@]}" --no-fail-fast -- "$@" && exit
-    [ -e target/github/gh ] || echo "If a test of GitHub has failed, run: just github" >&2
-    [ -e target/go/conda ] || echo "If a test of Go has failed, run: just go" >&2
-    [ -e target/cluster/bin ] || echo "If a test of Kubernetes has failed, run: just cluster-programs" >&2
-    exit 1
+    exec cargo test "${all[@]}" --no-fail-fast -- "$@"
 fi
 
 # The tests spend much of their time waiting, so three programs run at once. While the first builds the image, the two

@@ -90,7 +90,7 @@ impl Cluster {
 
     fn start() -> Self {
         let programs = Path::new(SOURCE).join("target/cluster/bin").canonicalize();
-        let programs = programs.expect("there are no programs for a cluster; run the tests with `just test`");
+        let programs = programs.expect("there are no programs for a cluster; run `just cluster-programs`");
         let bed = Bed::new();
         anthropic::serve(&bed);
         // Its users can't enter every directory that the source may be in.

@@ -44,7 +44,7 @@ pub static SCHEMA: LazyLock<Valid<Schema>> = LazyLock::new(|| {
 /// Returns the path of a file that `just github` has downloaded.
 pub fn fetched(name: &str) -> PathBuf {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/github").join(name);
-    path.canonicalize().expect("run the tests with `just test`")
+    path.canonicalize().unwrap_or_else(|_| panic!("there is no {name}; run `just github`"))
 }
 
 /// What the server did: each mutation's name, and each other write's method and path.

@@ -59,7 +59,7 @@ impl GoMirror {
     /// A sandbox in which `/run/go/bin/go` uses these servers, with the toolchain that `just go` has downloaded.
     pub fn boot(&self, bed: &Bed) -> Boot {
         let toolchain = Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/go/conda").canonicalize();
-        let toolchain = toolchain.expect("run the tests with `just test`");
+        let toolchain = toolchain.expect("there is no Go toolchain; run `just go`");
         let id: String = self.key_id().iter().map(|byte| format!("{byte:02x}")).collect();
         bed.boot("")
             .policy(&format!("network.registries = ['{MIRROR}', '{CHECKSUMS}']"))
