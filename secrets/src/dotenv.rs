@@ -22,6 +22,11 @@ pub(crate) fn narrowed(text: &[u8]) -> Vec<u8> {
     text.iter().copied().filter(|byte| *byte != 0).collect()
 }
 
+/// The usual dotenv libraries end a line at a carriage return alone too.
+pub(crate) fn is_line_end(byte: &u8) -> bool {
+    matches!(byte, b'\n' | b'\r')
+}
+
 pub(crate) struct Assignment<'a> {
     pub line: Range<usize>,
     pub name: &'a [u8],
@@ -33,7 +38,7 @@ pub(crate) struct Assignment<'a> {
 /// The lines like `NAME=value`. The crates that parse dotenv files don't say where a value is, and stop at a bad line.
 pub(crate) fn assignments(text: &[u8]) -> impl Iterator<Item = Assignment<'_>> {
     let mut next = 0;
-    text.split_inclusive(|byte| *byte == b'\n').filter_map(move |whole| {
+    text.split_inclusive(is_line_end).filter_map(move |whole| {
         let line = next..next + whole.len();
         next = line.end;
         let start = whole.strip_prefix("\u{feff}".as_bytes()).unwrap_or(whole).trim_ascii_start();

@@ -1,7 +1,7 @@
 //! Puts placeholders where a file of settings or keys has secrets, and leaves the rest of its text as it is.
 
 use crate::{
-    dotenv::{Assignment, assignments, narrowed},
+    dotenv::{Assignment, assignments, is_line_end, narrowed},
     kind::Kind,
     plain,
     scanner::{Pattern, Scanner},
@@ -43,7 +43,7 @@ impl Masker {
     pub fn unmask(&self, edited: &[u8], real: &[u8]) -> Result<Vec<u8>, String> {
         let real = if real.contains(&0) { &narrowed(real) } else { real };
         let (masked, mut secrets) = self.with_placeholders(real);
-        let start_of_line = |text: &[u8], at: usize| text[..at].rfind_byte(b'\n').map_or(0, |end| end + 1);
+        let start_of_line = |text: &[u8], at: usize| text[..at].iter().rposition(is_line_end).map_or(0, |end| end + 1);
         let words_before = |text: &[u8], at: usize| {
             let line = &text[start_of_line(text, at)..at];
             line[line.rfind_byteset(b",{").map_or(0, |at| at + 1)..].trim_ascii_start().to_vec()
@@ -180,6 +180,21 @@ mod tests {
             "A=https://me:@@example.com/x\n",
         ] {
             assert_eq!(mask(&line.replacen('@', TOKEN, 1)), Some(line.replacen('@', "yolo-placeholder-for-A", 1)));
+        }
+    }
+
+    #[test]
+    fn secrets_are_masked_and_put_back_however_the_lines_end() {
+        for end in ["\n", "\r\n", "\r"] {
+            let file = |port: u16, own: &str, remote: &str| {
+                format!("# mine{end}PORT={port}{end}DB_PASS={own}{end}DB=postgres://me:{remote}@db.example.com/a{end}")
+            };
+            let (real, placeholders) =
+                (file(1, "x7Qk2mZp", "pw"), ["DB_PASS", "DB"].map(|it| [PLACEHOLDER, it].concat()));
+            assert_eq!(mask(&real), Some(file(1, &placeholders[0], &placeholders[1])));
+            let edited = file(2, &placeholders[0], &placeholders[1]);
+            let whole = Masker::default().unmask(edited.as_bytes(), real.as_bytes());
+            assert_eq!(whole, Ok(file(2, "x7Qk2mZp", "pw").into_bytes()));
         }
     }
 

@@ -1,7 +1,7 @@
 //! Secrets that have no shape of their own, and are known by where they stand. The proxy's scan passes over these, since it
 //! must not refuse ordinary sources. In a file of settings that git does not have, a wrong guess costs much less.
 
-use crate::names;
+use crate::{dotenv::is_line_end, names};
 use bstr::ByteSlice;
 use std::ops::Range;
 
@@ -21,7 +21,7 @@ pub fn in_value(name: &[u8], value: &[u8], text: &[u8]) -> Option<Range<usize>> 
     }
     let is_for_secret = names::is_setting_for_secret(&name.to_str_lossy());
     let is_of_local_service = || {
-        let mut urls = text.lines().filter(|line| line.contains_str([b":", value, b"@"].concat()));
+        let mut urls = text.split(is_line_end).filter(|line| line.contains_str([b":", value, b"@"].concat()));
         urls.any(|url| in_value(b"", url, b"").is_none())
     };
     let is_made_up =
