@@ -262,8 +262,11 @@ fn ssh_lends_the_agents_signatures_and_opens_the_remote_alone() {
 fn doctor_shows_each_guard_and_contacts_no_one(bed: &Bed, engine: &Engine) {
     let tap = bed.tap();
     let table = engine.claude(&["doctor"]).run().ok();
-    assert_eq!(table.lines().count(), 19, "{table}");
-    assert!(table.lines().all(|line| line.starts_with("ok")), "{table}");
+    // What is on the disk differs by runtime. The largest things there are listed, indented, below their rows.
+    let (disk, checks): (Vec<_>, Vec<_>) =
+        table.lines().filter(|line| !line.starts_with(' ')).partition(|line| line.contains(" disk: "));
+    assert_eq!(checks.len(), 19, "{table}");
+    assert!(disk.iter().chain(&checks).all(|line| line.starts_with("ok")), "{table}");
     assert_eq!(tap.destinations(), [""; 0]);
     assert!(!bed.resolver.saw("invalid"));
     let open = engine.yolo(&["doctor"]).env("YOLO_EXTRA_DOMAINS", "*").run();
