@@ -14,8 +14,8 @@ use yolo_policy::{Destination, Domain, Refusal, RefusalKind};
 use yolo_protocol::{Outcome, log::Log};
 
 /// A program's look-up is several questions: one for each address family, and more for each search domain. Those within
-/// this time are logged once.
-const REPEAT_WINDOW: Duration = Duration::from_millis(20);
+/// this time are logged once. On a busy or emulated machine they can be far apart.
+const REPEAT_WINDOW: Duration = Duration::from_secs(1);
 const JUST_NOW: Duration = Duration::from_secs(2);
 
 pub struct Reporter {
