@@ -54,6 +54,8 @@ fn clean_frees_all_but_work_and_lists_that() {
     }
     engine.wait_until_no_container_is_left();
 
+    let planned = engine.yolo(&["clean", "--all", "--dry-run"]).run();
+    assert_contains(&planned.stderr, "homes to remove, with their caches: 1;");
     let cleaned = engine.clean_all();
     assert_contains(&cleaned.stderr, "what agents wrote beside the workspace");
     assert_eq!(cleaned.ok(), "", "no image is left");

@@ -29,7 +29,8 @@ pub fn run(host: &Host, all_projects: bool, dry_run: bool) -> Result<u8> {
         }
         cleaner.remove_history(state)?;
     }
-    say(&format!("homes removed, with their caches: {}; in use and kept: {in_use}", if dry_run { 0 } else { removed }));
+    let verb = if dry_run { "to remove" } else { "removed" };
+    say(&format!("homes {verb}, with their caches: {removed}; in use and kept: {in_use}"));
     if all_projects {
         cleaner.remove_what_projects_share()?;
     }
