@@ -28,7 +28,7 @@ const INIT_SOURCE: [&str; 20] = [
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("");
+    let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).with_file_name("");
     list("source", &root, &INIT_SOURCE)?;
     list("rootfs", &root.join("images/rootfs"), &["."])
 }

@@ -100,11 +100,6 @@ impl Gate {
         self.table.borrow_mut().change_policy(policy)
     }
 
-    /// Sends the host's granted ports to the relay that has this uid. With none, they lead to the host's address.
-    pub fn use_relay(&self, uid: Option<u32>) -> Result<()> {
-        self.table.borrow_mut().use_relay(uid)
-    }
-
     async fn prefetch(&self) -> Result<()> {
         tokio::time::sleep(PREFETCH_DELAY).await;
         let names: Vec<_> = self.table.borrow().policy.names_to_prefetch().take(MAX_PREFETCHED).cloned().collect();

@@ -10,7 +10,7 @@ use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
 };
 use yolo_policy::{Destination, Entry};
-use yolo_protocol::tunnel::{LOCALHOST, RELAY_PORT};
+use yolo_protocol::link::{LOCALHOST, RELAY_PORT};
 
 /// Where the gate listens: above the ephemeral range, and unlikely to be wanted by the agent's servers.
 pub const GATE_PORT: u16 = 61053;
@@ -22,6 +22,8 @@ pub const DOCKER_RESOLVER: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 0, 0, 11));
 
 /// What the table must know of yolo's proxy.
 pub struct Proxy {
+    /// The uid of the link, to which the host's granted ports are sent. With none, they lead to the host's address.
+    pub link_uid: Option<u32>,
     pub uid: u32,
     pub port: u16,
     /// The company's proxy that it goes through.

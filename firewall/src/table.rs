@@ -34,7 +34,6 @@ pub struct Table {
     /// The ports that the project's Compose files publish. They open nothing.
     pub compose_ports: Vec<RangeInclusive<u16>>,
     proxy: Proxy,
-    relay_uid: Option<u32>,
     netlink: Netlink,
     generation: u32,
     has_zones: bool,
@@ -56,7 +55,6 @@ impl Table {
             stand_ins: StandIns::default(),
             compose_ports,
             proxy,
-            relay_uid: None,
             netlink,
             generation: 1,
             has_zones: true,
@@ -81,11 +79,6 @@ impl Table {
         let mut admitted = mem::take(&mut self.admitted);
         admitted.expire(Instant::now(), |name, address| self.ports(name, address).is_empty());
         self.admitted = admitted;
-        self.replace().context("can't replace the nftables table")
-    }
-
-    pub fn use_relay(&mut self, uid: Option<u32>) -> Result<()> {
-        self.relay_uid = uid;
         self.replace().context("can't replace the nftables table")
     }
 
@@ -161,7 +154,7 @@ impl Table {
             resolvers,
             denied: &self.policy.denied_ranges(site),
             allowed: &allowed,
-            relay: self.relay_uid.map(|uid| Relay { uid, host: &site.host, ports: self.host_ports() }),
+            relay: self.proxy.link_uid.map(|uid| Relay { uid, host: &site.host, ports: self.host_ports() }),
             logs_unserved_ports: !self.compose_ports.is_empty(),
             generation: self.generation,
             has_zones: self.has_zones,

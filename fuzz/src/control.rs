@@ -2,10 +2,10 @@
 #![no_main]
 
 use yolo_policy::{Change, Layer, List, Policy};
-use yolo_protocol::{Event, relay};
+use yolo_protocol::{Event, link::process::Frame, ssh_agent};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let _ = relay::read_message(&mut &*bytes);
+    let _ = (ssh_agent::read_message(&mut &*bytes), Frame::read(bytes));
     let _ = serde_json::from_slice::<Event>(bytes);
     let mut policy = Policy::new(vec![Layer::from_list("start", "* a.example *.b.example:22").expect("it is a list")]);
     for line in bytes.split(|&byte| byte == b'\n').take(20) {

@@ -25,7 +25,6 @@ unset "${!SSH_@}"
 . $environment
 
 case $action in
-run) cd "$1" && exec unshare --pid --fork --kill-child --mount-proc yolo-init "${@:2}" ;;
+run) cd / && exec unshare --pid --fork --kill-child --mount-proc yolo-init serve ;;
 exec) exec nsenter --target "${init% }" --mount --pid yolo-init "$@" ;;
-signal) kill "-$1" "${init% }" ;;
 esac

@@ -4,43 +4,58 @@ use crate::{
     activity,
     agent::Agent,
     control::Control,
-    copy, environment, exit, guards, login,
+    environment, exit,
+    guards::{self, Guards},
+    link, login,
     memory::{self, MemoryWatch},
     paths::{LOG_DIRECTORY, RUN_DIRECTORY},
     pids::PidsLimit,
-    privileges, status, steps,
-    supervisor::Supervisor,
-    tether,
+    privileges, spawner, status, steps,
+    supervisor::{Event, Supervisor},
     user::User,
 };
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use caps::Capability;
 use nix::{
-    sys::stat::{Mode, umask},
-    unistd::{Gid, Uid, getpid},
+    errno::Errno,
+    sys::{
+        signal::{
+            Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM},
+            kill,
+        },
+        stat::{Mode, umask},
+    },
+    unistd::{Gid, Pid, Uid, getpid},
 };
 use std::{
     env,
     ffi::OsString,
     fs::{self, File},
-    io,
+    io::{self, Write},
     os::unix::fs::symlink,
     path::Path,
     rc::Rc,
 };
 use yolo_policy::{Layer, Policy, Refusal};
-use yolo_protocol::{BootSettings, Outcome, log::Log, login::LoginMode, policy_file, variables};
+use yolo_protocol::{
+    BootSettings, Outcome,
+    link::{HAS_BOOTED, HAS_ENDED},
+    log::Log,
+    login::LoginMode,
+    policy_file, variables,
+};
 
 const POLICY_DIRECTORY: &str = "/etc/yolo/policy.d";
 
-pub fn run(command: &[OsString]) -> Result<u8> {
+/// With `has_link`, the sandbox lasts until the host or a signal ends it, and a `command` only runs beside the host's.
+/// Without, it lasts as long as the command.
+pub fn run(command: &[OsString], has_link: bool) -> Result<u8> {
     // From here on, signals are queued until the agent runs. PID 1 would otherwise lose them.
     let supervisor = Supervisor::new()?;
     umask(Mode::from_bits_truncate(0o022));
 
     // Read and check everything before changing anything.
     let settings = read_settings()?;
-    tether::redirect_output()?;
     let firewall = !variables::no_firewall()?;
     let has_own_kernel = settings.missing_nftables_hint.is_some();
     check_namespaces(firewall && !has_own_kernel)?;
@@ -59,13 +74,14 @@ pub fn run(command: &[OsString]) -> Result<u8> {
         .context("can't open the log")?;
     // This fails harmlessly if the log, or a mount of it, is at that path already.
     let _ = symlink(log_directory, LOG_DIRECTORY);
-    status::make_directory(log_directory, settings.is_watched)?;
+    status::make_directory(log_directory, settings.is_watched, has_link)?;
 
-    let starting = spawned.map(|spawned| spawned.start(&policy, log_directory, &settings)).transpose()?;
+    let starting = spawned.map(|spawned| spawned.start(&policy, log_directory, &settings, has_link)).transpose()?;
+    let link = has_link.then(|| link::start(&settings.link)).transpose()?;
     let user = User::prepare(settings.home.as_deref())?;
     activity::make_directory(&user)?;
     for step in &settings.root_steps {
-        steps::run_as_root(step);
+        steps::run_as_root(step, &user);
     }
     let pids = PidsLimit::prepare(pids_limit, &user)?;
     let memory = MemoryWatch::start(has_own_kernel);
@@ -79,35 +95,72 @@ pub fn run(command: &[OsString]) -> Result<u8> {
         }
         None => (None, Vec::new()),
     };
-    if !firewall {
+    if !firewall && !has_link {
         eprintln!("yolo: warning: YOLO_NO_FIREWALL is set: the agent can reach any address, and holds your API key");
     }
-    let mut control = Control::open(policy, guards, log.clone())?;
+    let mut control = Control::open(policy, guards, log.clone(), has_link)?;
     if settings.login == LoginMode::TakesTokens {
         login::make_directory()?;
     }
 
     // Only now may `enter` start anything.
     let variables = [environment::for_tools(&settings, &user.home), behind_guards].concat();
-    let mut agent = Agent { user, pids, variables, has_own_kernel };
+    let agent = Agent { user, pids, variables, has_own_kernel };
     agent.publish()?;
-    let mut tether = None;
-    if settings.is_tethered {
-        let (pipe, start) = tether::wait_for_start(&mut control)?;
-        tether = Some(pipe);
-        if let Some(login) = start.login {
-            control.set_login(login)?.map_err(anyhow::Error::msg)?;
-        }
-        if !start.credentials.is_empty() {
-            control.set_credentials(start.credentials)?.map_err(anyhow::Error::msg)?;
-            agent = Agent::published()?;
+    let spawner = has_link.then(|| spawner::start(&agent)).transpose()?;
+    let pid = (!command.is_empty()).then(|| agent.spawn(command)).transpose()?;
+    let outcome = drop_to_supervisor().and_then(|()| match (link.zip(spawner), pid) {
+        (Some((link, spawner)), _) => serve_host(&supervisor, [link, spawner], &mut control),
+        (None, Some(pid)) => serve_agent(&supervisor, pid, &mut control),
+        (None, None) => Ok(0),
+    });
+
+    control.guards.take().into_iter().for_each(Guards::end);
+    record_limits(&log, &agent, pids_limit, memory);
+    if let Some((client, link)) = control.ending.take().zip(link) {
+        // The host reads the rest of the log, and then closes the link.
+        let _ = serde_json::to_writer(client, &Ok::<(), ()>(()));
+        supervisor.watch(link)?;
+    }
+    Supervisor::end_all();
+    agent.pids.release();
+    let status = exit::status(outcome);
+    // What `enter` has started is no child of PID 1's, and may still be dying. Then the host waits for the engine.
+    if has_link && kill(Pid::from_raw(-1), None) == Err(Errno::ESRCH) {
+        let _ = writeln!(io::stdout(), "{HAS_ENDED}");
+    }
+    Ok(status)
+}
+
+fn serve_agent(supervisor: &Supervisor, agent: Pid, control: &mut Control) -> Result<u8> {
+    loop {
+        match supervisor.next_event(&[agent], control)? {
+            // The agent is not reaped yet, so its pid is still its own.
+            Event::Signal(signal) => kill(agent, signal)?,
+            Event::Ended(_, status) => return Ok(status),
+            Event::AskedToEnd => return Ok(0),
         }
     }
-    let copy = settings.has_copy.then(|| copy::start(&agent)).transpose()?;
-    let pid = agent.spawn(command)?;
-    let outcome =
-        drop_to_supervisor().and_then(|()| supervisor.watch_session(pid, copy, &mut control, tether.as_ref()));
-    Supervisor::end_all();
+}
+
+fn serve_host(supervisor: &Supervisor, [link, spawner]: [Pid; 2], control: &mut Control) -> Result<u8> {
+    // A sandbox that restarts by itself has no one to read this.
+    let _ = writeln!(io::stdout(), "{HAS_BOOTED}");
+    loop {
+        match supervisor.next_event(&[link, spawner], control)? {
+            Event::Signal(signal @ (SIGHUP | SIGINT | SIGQUIT | SIGTERM)) => return Ok(128 + signal as u8),
+            Event::Signal(_) => {}
+            Event::Ended(pid, 0) if pid == link => bail!("the launcher is gone, so the agent was ended"),
+            Event::Ended(pid, status) => bail!(
+                "the {} died (status {status}), so the agent was ended. To carry on: yolo --continue",
+                if pid == link { "link" } else { "spawner" }
+            ),
+            Event::AskedToEnd => return Ok(0),
+        }
+    }
+}
+
+fn record_limits(log: &Log, agent: &Agent, pids_limit: u32, memory: Option<MemoryWatch>) {
     if agent.pids.was_hit() {
         let permit = format!("YOLO_PIDS_LIMIT={} yolo", pids_limit * 4);
         let refusal = Refusal::with(format!("the limit of {pids_limit} processes and threads was hit"), permit);
@@ -116,10 +169,6 @@ pub fn run(command: &[OsString]) -> Result<u8> {
     if let Some(refusal) = memory.and_then(|memory| memory.refusal()) {
         log.record("init", "more memory".to_owned(), None, Outcome::Refused(refusal));
     }
-    agent.pids.release();
-    let status = exit::status(outcome);
-    tether::report_if_all_have_ended(status);
-    Ok(status)
 }
 
 pub fn enter(command: &[OsString]) -> Result<u8> {

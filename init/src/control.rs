@@ -1,27 +1,23 @@
-//! The control socket. Through it root changes the policy, the login or a credential of the running sandbox, or
-//! announces a relay.
+//! The control socket. Through it root changes the policy, the login or a credential of the running sandbox. So does
+//! the host, through the link.
 
 use crate::{
     agent::Agent,
     guards::{self, Guards},
     login,
     paths::{CONTROL_DIRECTORY, CONTROL_SOCKET, POLICY},
-    publish::publish,
+    publish::{listen, make_closed_directory, publish},
     relay_port,
 };
 use anyhow::{Context, Result, anyhow, bail};
-use nix::poll::{PollFd, PollFlags, poll};
 use secrecy::ExposeSecret;
 use std::{
-    fs::{self, DirBuilder},
+    fs,
     io::{BufReader, Read, Write},
     net::Shutdown,
     os::{
         fd::{AsFd, BorrowedFd, OwnedFd},
-        unix::{
-            fs::DirBuilderExt,
-            net::{UnixListener, UnixStream},
-        },
+        unix::net::{UnixListener, UnixStream},
     },
     rc::Rc,
     time::Duration,
@@ -40,19 +36,17 @@ pub struct Control {
     /// This is `None` if the firewall is off.
     pub guards: Option<Guards>,
     _relay_port: Vec<OwnedFd>,
-    /// How many relays take the host's ports. A new one may start before the last has ended.
-    relays: u32,
+    /// The client that has asked for the end, and waits for the reply.
+    pub ending: Option<UnixStream>,
 }
 
 impl Control {
-    pub fn open(policy: Policy, guards: Option<Guards>, log: Rc<Log>) -> Result<Self> {
-        // A restarted container still has the directory from its last boot.
-        let _ = fs::remove_dir_all(CONTROL_DIRECTORY);
-        DirBuilder::new().mode(0o700).create(CONTROL_DIRECTORY).context(CONTROL_DIRECTORY)?;
+    pub fn open(policy: Policy, guards: Option<Guards>, log: Rc<Log>, has_link: bool) -> Result<Self> {
+        make_closed_directory(CONTROL_DIRECTORY, has_link)?;
         publish(POLICY, &policy.layers)?;
         let _relay_port = if guards.is_some() { relay_port::reserve()? } else { Vec::new() };
-        let listener = UnixListener::bind(CONTROL_SOCKET).context(CONTROL_SOCKET)?;
-        Ok(Self { listener, policy, log, guards, _relay_port, relays: 0 })
+        let listener = listen(CONTROL_SOCKET.as_ref())?;
+        Ok(Self { listener, policy, log, guards, _relay_port, ending: None })
     }
 
     /// An error means that some guard may be enforcing another policy than the rest.
@@ -63,28 +57,15 @@ impl Control {
             Ok(Request::Change(change)) => self.change_policy(&change)?,
             Ok(Request::Login(login)) => self.set_login(login)?,
             Ok(Request::Credentials(values)) => self.set_credentials(values)?,
-            Ok(Request::RelayStarted) => self.count_relays(1).map(Ok)?,
-            Ok(Request::RelayEnded) => self.count_relays(-1).map(Ok)?,
+            Ok(Request::End) => {
+                self.ending = Some(client);
+                return Ok(());
+            }
             Err(error) => Err(error.to_string()),
         };
         // The client may have given up.
         let _ = (&client).write_all(&serde_json::to_vec(&reply)?);
         Ok(())
-    }
-
-    /// Serves requests while PID 1 waits for `other`, since a relay starts before the agent does. Returns false if
-    /// nothing happens for that many milliseconds.
-    pub fn serve_until_readable(&mut self, other: BorrowedFd<'_>, milliseconds: u16) -> Result<bool> {
-        loop {
-            let mut watched = [other, self.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-            if poll(&mut watched, milliseconds)? == 0 {
-                return Ok(false);
-            }
-            if watched[0].any() != Some(false) {
-                return Ok(true);
-            }
-            self.serve_one()?;
-        }
     }
 
     fn change_policy(&mut self, change: &Change) -> Result<Reply> {
@@ -103,13 +84,8 @@ impl Control {
         }
     }
 
-    fn count_relays(&mut self, change: i32) -> Result<()> {
-        self.relays = self.relays.saturating_add_signed(change);
-        self.guards.as_mut().map_or(Ok(()), |guards| guards.use_relay(self.relays > 0))
-    }
-
     /// Commands that start from now on have a placeholder for each of these.
-    pub fn set_credentials(&mut self, values: Credentials) -> Result<Reply> {
+    fn set_credentials(&mut self, values: Credentials) -> Result<Reply> {
         let Some(guards) = &mut self.guards else { return Ok(Err("this sandbox has no proxy".to_owned())) };
         for (name, value) in &values {
             if !self.policy.credentials.contains_key(name) || value.is_empty() || !value.fits_in_a_header() {
@@ -124,7 +100,7 @@ impl Control {
     }
 
     /// The proxy is told first, so that it knows the token by the time that Claude Code uses it.
-    pub fn set_login(&mut self, login: Login) -> Result<Reply> {
+    fn set_login(&mut self, login: Login) -> Result<Reply> {
         if let Some(guards) = &mut self.guards {
             guards.accept_token(login.access_token.expose_secret())?;
         }

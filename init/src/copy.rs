@@ -1,34 +1,27 @@
-//! The process that keeps a session's copy of the workspace in step with the launcher. It has the agent's rights and no
-//! more. Its standard input is the link, and its standard output a socket on which others wait until both sides agree.
+//! The process that keeps the copy of the workspace in step with the host. It has the agent's rights and no more. Its standard
+//! input is a stream of the link.
 
 use crate::{
     agent::Agent,
     paths::{AGREEMENT_SOCKET, NEWS},
-    tether,
+    publish::listen,
 };
 use anyhow::{Context, Result, ensure};
 use nix::{
     poll::{PollFd, PollFlags, PollTimeout, poll},
-    sys::{
-        signal::{SigSet, Signal, kill},
-        signalfd::{SfdFlags, SignalFd},
-    },
-    unistd::{Pid, getppid},
+    sys::signal::{Signal, kill},
+    unistd::{Pid, Uid},
 };
 use std::{
-    fs::{self, File, Permissions},
+    fs::{self, File},
     io::{self, Read, Write},
     os::{
         fd::AsFd,
-        unix::{
-            fs::PermissionsExt,
-            net::{UnixListener, UnixStream},
-        },
+        unix::net::{UnixListener, UnixStream},
     },
     thread,
     time::{Duration, Instant},
 };
-use yolo_protocol::LINK;
 use yolo_sync::{
     hear_until_quiet,
     link::{Link, is_closed},
@@ -36,18 +29,8 @@ use yolo_sync::{
     server::{Copy, Served, Server},
 };
 
-/// PID 1 sends it once the agent has exited.
-pub const AGENT_EXITED: Signal = Signal::SIGUSR1;
 /// Threads count against the agent's limit of processes.
 const MOST_THREADS: usize = 4;
-
-/// For PID 1.
-pub fn start(agent: &Agent) -> Result<Pid> {
-    let link = UnixStream::connect(tether::path(LINK)).context("can't reach the launcher")?;
-    let waiters = UnixListener::bind(AGREEMENT_SOCKET).context(AGREEMENT_SOCKET)?;
-    fs::set_permissions(AGREEMENT_SOCKET, Permissions::from_mode(0o666))?;
-    agent.spawn_beside(&["/usr/local/bin/yolo-init", "copy"].map(Into::into), [link.into(), waiters.into()])
-}
 
 /// Returns once the launcher has seen all that has happened on either side, or at once if this is no session.
 pub fn wait_for_agreement() -> Result<()> {
@@ -66,14 +49,12 @@ pub fn take_news() -> Option<String> {
 /// `yolo-init copy`.
 pub fn run() -> Result<u8> {
     // It ends all of its user's processes, which it may do nowhere else.
-    ensure!(getppid().as_raw() == 1 && Agent::published().is_ok(), "only a sandbox's PID 1 runs this");
-    let signal = SigSet::from(AGENT_EXITED);
-    signal.thread_block()?;
-    let exit = SignalFd::with_flags(&signal, SfdFlags::SFD_CLOEXEC)?;
+    ensure!(Agent::published()?.user.uid() == Uid::current(), "only the launcher runs this, in a sandbox");
     let threads = thread::available_parallelism()?.get().min(MOST_THREADS);
     rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let listener = UnixListener::from(io::stdout().as_fd().try_clone_to_owned()?);
+    // There is none until the agent starts. A branch sandbox has none.
+    let mut listener = None::<UnixListener>;
     let mut server = Server::new(Link::new(socket.try_clone()?, socket.try_clone()?));
 
     // Those who have come since the last look, and those whom that look serves.
@@ -83,29 +64,17 @@ pub fn run() -> Result<u8> {
         if !server.link.has_input() {
             server.link.flush()?;
             let events = server.copies.iter().filter(|_| !has_reported).filter_map(|copy| copy.side.events());
-            let watched = [socket.as_fd(), exit.as_fd(), listener.as_fd()].into_iter().chain(events);
+            let watched = [socket.as_fd()].into_iter().chain(listener.as_ref().map(AsFd::as_fd)).chain(events);
             let mut watched: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
             poll(&mut watched, PollTimeout::NONE)?;
             let first = watched.iter().position(|fd| fd.any() != Some(false));
             if first != Some(0) {
-                let report = match first {
-                    Some(1) => {
-                        let report = exit.read_signal().map(|_| end_the_agents_processes())?;
-                        // A write through a hard link has no event, and the next start trusts this look. So it is at
-                        // everything, unless the agent has ended at once and left no trace.
-                        has_worked |= agent_started.is_some_and(|time| time.elapsed() > Duration::from_secs(2));
-                        for Copy { side, .. } in &mut server.copies {
-                            side.hear();
-                            side.suspects.everything |= has_worked || !side.suspects.is_empty();
-                        }
-                        report
-                    }
-                    Some(2) => listener.accept().map(|(waiter, _)| waiting.push(waiter)).map(|()| Report::Awaited)?,
-                    _ => {
-                        hear_until_quiet(&mut Vec::from_iter(server.copies.iter_mut().map(|copy| &mut copy.side)));
-                        (has_reported, has_worked) = (true, agent_started.is_some());
-                        Report::Changed
-                    }
+                let report = if let Some(listener) = listener.as_ref().filter(|_| first == Some(1)) {
+                    listener.accept().map(|(waiter, _)| waiting.push(waiter)).map(|()| Report::Awaited)?
+                } else {
+                    hear_until_quiet(&mut Vec::from_iter(server.copies.iter_mut().map(|copy| &mut copy.side)));
+                    (has_reported, has_worked) = (true, agent_started.is_some());
+                    Report::Changed
                 };
                 server.link.send(&report)?;
                 continue;
@@ -116,8 +85,21 @@ pub fn run() -> Result<u8> {
                 served.append(&mut waiting);
                 has_reported = false;
             }
+            Ok(Some(Served::AgentEnded)) => {
+                // The last look must find the files at rest. This reaches every process of the agent's user but this one.
+                let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
+                // A write through a hard link has no event, and the next start trusts this look. So it is at everything,
+                // unless the agent has ended at once and left no trace.
+                has_worked |= agent_started.is_some_and(|time| time.elapsed() > Duration::from_secs(2));
+                for Copy { side, .. } in &mut server.copies {
+                    side.hear();
+                    side.suspects.everything |= has_worked || !side.suspects.is_empty();
+                }
+            }
             Ok(Some(Served::Agreed)) => {
-                agent_started.get_or_insert_with(Instant::now);
+                if agent_started.is_none() {
+                    (agent_started, listener) = (Some(Instant::now()), Some(listen(AGREEMENT_SOCKET.as_ref())?));
+                }
                 served.drain(..).for_each(|mut waiter| drop(waiter.write_all(b".")));
             }
             // The agent can do without it.
@@ -127,17 +109,10 @@ pub fn run() -> Result<u8> {
                 );
             }
             Ok(Some(Served::Looked { .. }) | None) => {}
-            // The launcher says why, or else is gone, which PID 1 says.
+            // The launcher says why, or else is gone.
             Ok(Some(Served::Closed)) => return Ok(0),
             Err(error) if error.downcast_ref().is_some_and(is_closed) => return Ok(0),
             Err(error) => return Err(error),
         }
     }
-}
-
-/// The last look must find the files at rest. This signal reaches every process of the agent's user but this one.
-fn end_the_agents_processes() -> Report {
-    // It fails only if there is none.
-    let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
-    Report::AgentEnded
 }

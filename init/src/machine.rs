@@ -2,7 +2,7 @@
 //! port. Through that the launcher starts the sandbox, which has a PID 1 of its own. When the server exits, the VM
 //! powers off.
 
-use crate::{exit, link, supervisor::Supervisor, sys};
+use crate::{exit, network, supervisor::Supervisor, sys};
 use anyhow::{Context, Result, bail, ensure};
 use nix::{
     libc::ENXIO,
@@ -27,7 +27,7 @@ pub fn run(server: &[OsString]) -> Result<u8> {
     ensure!(Pid::this().as_raw() == 1 && Path::new("/yolo/private/machine").exists(), "this is not one of yolo's VMs");
     let supervisor = Supervisor::new()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(link::bring_up()).context("can't bring the link up")?;
+    runtime.block_on(network::bring_up()).context("can't bring the network up")?;
 
     let port = open_port()?;
     let mut command = Command::new(&server[0]);

@@ -2,6 +2,7 @@
 
 mod activity;
 mod agent;
+mod attendant;
 mod boot;
 mod cgroup;
 mod control;
@@ -13,20 +14,19 @@ mod link;
 mod login;
 mod machine;
 mod memory;
+mod network;
 mod paths;
 mod pids;
 mod privileges;
 mod publish;
-mod relay;
 mod relay_port;
 mod seccomp;
-mod ssh_agent;
+mod spawner;
 mod status;
 mod steps;
 mod supervisor;
 mod sys;
 mod terminal;
-mod tether;
 mod trust;
 mod user;
 
@@ -51,9 +51,7 @@ usage: yolo-init run -- COMMAND...     start the sandbox, as PID 1 and root, and
        yolo-init status [--follow | --watch]   print what Claude does and what was refused, as JSON, as root
        yolo-init note                  for Claude Code's hooks: record what it does
        yolo-init credentials           take new values for credentials, as a JSON object on standard input, as root
-       yolo-init login | tether        for the launcher: take an access token, or end with standard input
-       yolo-init prepare FILE [-- COMMAND...]             for the launcher: carry out its steps, as the agent
-       yolo-init relay [--host-ports] | ssh-agent SOCKET  for the launcher: relay over standard input and output";
+       yolo-init serve | link | prepare | copy   for the launcher";
 
 fn main() -> ExitCode {
     ExitCode::from(exit::status(dispatch(&env::args_os().skip(1).collect::<Vec<_>>())))
@@ -62,7 +60,12 @@ fn main() -> ExitCode {
 fn dispatch(args: &[OsString]) -> Result<u8> {
     let words: Vec<_> = args.iter().map(|arg| arg.to_str().unwrap_or_default()).collect();
     match words[..] {
-        ["run", "--", _, ..] => return boot::run(&args[2..]),
+        ["run", "--", _, ..] => return boot::run(&args[2..], false),
+        ["serve", ..] => return boot::run(&args[1..], true),
+        ["link"] => link::join_standard_streams()?,
+        ["link", "end"] => link::end()?,
+        ["link", "serve", settings] => return link::run(settings),
+        ["spawner"] => return spawner::run(),
         ["enter", "--", _, ..] => return boot::enter(&args[2..]),
         ["machine", "--", _, ..] => return machine::run(&args[2..]),
         ["prepare", file] => steps::run_from_file(file)?,
@@ -75,11 +78,8 @@ fn dispatch(args: &[OsString]) -> Result<u8> {
         ["allow", entry] => change(List::Allow, entry)?,
         ["allow", entry, "--read-only"] => change(List::ReadOnly, entry)?,
         ["deny", entry] => change(List::Deny, entry)?,
-        ["login"] => control::request(&Request::Login(serde_json::from_reader(io::stdin())?))?,
         ["credentials"] => control::request(&Request::Credentials(serde_json::from_reader(io::stdin())?))?,
-        ["tether"] => tether::hold()?,
         ["copy"] => return copy::run(),
-        ["files"] => serve_files()?,
         ["policy"] => return print(&control::current_policy()?.explain(), true),
         ["policy", entry] => {
             let (text, is_allowed) =
@@ -94,27 +94,11 @@ fn dispatch(args: &[OsString]) -> Result<u8> {
         ["status", "--watch"] => status::print(Extent::Watch)?,
         // Claude Code would show a failure to the user at every turn.
         ["note"] => drop(activity::note()),
-        ["relay"] => return relay::run(false),
-        ["relay", "--host-ports"] => return relay::run(true),
-        ["ssh-agent", socket] => ssh_agent::listen(socket)?,
         ["--version"] => return print(&format!("yolo-init {}\n", env!("CARGO_PKG_VERSION")), true),
         ["--help" | "-h"] => return print(&format!("{USAGE}\n"), true),
         _ => return Err(anyhow!(USAGE)),
     }
     Ok(0)
-}
-
-/// Answers the launcher's requests about a branch sandbox's clone, until it closes the link.
-fn serve_files() -> Result<()> {
-    use yolo_sync::{link, server};
-    let mut server = server::Server::new(link::Link::new(io::stdin(), io::stdout()));
-    loop {
-        match server.serve_one() {
-            Ok(Some(server::Served::Closed)) => return Ok(()),
-            Err(error) if error.downcast_ref().is_some_and(link::is_closed) => return Ok(()),
-            served => served?,
-        };
-    }
 }
 
 fn change(list: List, entry: &str) -> Result<()> {

@@ -15,6 +15,11 @@ pub fn be_killed_first() -> Result<()> {
     Ok(fs::write("/proc/self/oom_score_adj", "1000")?)
 }
 
+/// For the spawner, whose children can then go no lower than this.
+pub fn be_killed_second() -> Result<()> {
+    Ok(fs::write("/proc/self/oom_score_adj", "500")?)
+}
+
 /// The memory that the sandbox's processes hold, in bytes, rounded up to mebibytes. The cache of files is left out.
 pub fn in_use(has_own_kernel: bool) -> Option<u64> {
     let bytes = match Source::find(has_own_kernel)? {

@@ -11,15 +11,16 @@ pub const CAS_FOR_NODE: &str = "/run/yolo/ca.pem";
 /// The agent owns it.
 pub const ACTIVITY_DIRECTORY: &str = "/run/yolo/activity";
 pub const ACTIVITY: &str = "/run/yolo/activity/activity.json";
-/// Only root may enter it.
+/// Only root and the link may enter it.
 pub const WATCH_DIRECTORY: &str = "/run/yolo/watch";
 pub const WATCHERS: &str = "/run/yolo/watch/watchers";
 /// A link to the directory that the guards write. The agent's view of it may be another share, which sends no events.
 pub const LOG_AS_WRITTEN: &str = "/run/yolo/watch/log";
-/// Only root may enter it.
+/// Only root and the link may enter it.
 pub const CONTROL_DIRECTORY: &str = "/run/yolo/control";
 pub const CONTROL_SOCKET: &str = "/run/yolo/control/socket";
+pub const SPAWNER_SOCKET: &str = "/run/yolo/control/spawner";
 /// What the launcher has to tell the agent of its workspace.
 pub const NEWS: &str = "/run/yolo/activity/news";
 /// It answers once the workspace and its copy agree.
-pub const AGREEMENT_SOCKET: &str = "/run/yolo/agreement";
+pub const AGREEMENT_SOCKET: &str = "/run/yolo/activity/agreement";

@@ -11,6 +11,20 @@ use std::fs;
 
 /// Leaves this process, which must have one thread, with `keep` and no way to gain more.
 pub fn drop_to(uid: Uid, gid: Gid, keep: &[Capability]) -> Result<()> {
+    drop_ids([uid, uid], gid, keep)
+}
+
+/// The same with no capability, for a process whose children each `settle_on` one of these two uids.
+pub fn drop_to_either(real: Uid, effective: Uid, gid: Gid) -> Result<()> {
+    drop_ids([real, effective], gid, &[])
+}
+
+pub fn settle_on(uid: Uid, gid: Gid) -> Result<()> {
+    setresuid(uid, uid, uid).with_context(|| format!("can't become uid {uid}"))?;
+    read_back(&fs::read_to_string("/proc/self/status")?, [uid, uid], gid, &[])
+}
+
+fn drop_ids([uid, effective]: [Uid; 2], gid: Gid, keep: &[Capability]) -> Result<()> {
     // These need CAP_SETPCAP, so they come first.
     for set in [CapSet::Bounding, CapSet::Ambient, CapSet::Inheritable] {
         caps::clear(None, set).with_context(|| format!("can't empty the {set:?} capability set"))?;
@@ -20,7 +34,7 @@ pub fn drop_to(uid: Uid, gid: Gid, keep: &[Capability]) -> Result<()> {
     // The securebits make the capabilities outlast the change of user, so the next step decides what is left.
     setgroups(&[]).context("can't drop the groups")?;
     setresgid(gid, gid, gid).with_context(|| format!("can't become gid {gid}"))?;
-    setresuid(uid, uid, uid).with_context(|| format!("can't become uid {uid}"))?;
+    setresuid(uid, effective, uid).with_context(|| format!("can't become uid {uid}"))?;
     let kept: CapsHashSet = keep.iter().copied().collect();
     for set in [CapSet::Effective, CapSet::Permitted] {
         caps::set(None, set, &kept).with_context(|| format!("can't reduce the {set:?} capability set"))?;
@@ -31,14 +45,14 @@ pub fn drop_to(uid: Uid, gid: Gid, keep: &[Capability]) -> Result<()> {
     prctl::set_no_new_privs().context("can't set no_new_privs")?;
     seccomp::load().context("can't load the seccomp filter")?;
     let status = fs::read_to_string("/proc/self/status").context("can't read /proc/self/status; is /proc mounted?")?;
-    read_back(&status, uid, gid, keep)
+    read_back(&status, [uid, effective], gid, keep)
 }
 
-fn read_back(status: &str, uid: Uid, gid: Gid, keep: &[Capability]) -> Result<()> {
+fn read_back(status: &str, [uid, effective]: [Uid; 2], gid: Gid, keep: &[Capability]) -> Result<()> {
     let kept = keep.iter().map(Capability::bitmask).sum::<u64>();
     let none = 0;
     for expected in [
-        format!("Uid:\t{uid}\t{uid}\t{uid}\t{uid}"),
+        format!("Uid:\t{uid}\t{effective}\t{uid}\t{effective}"),
         format!("Gid:\t{gid}\t{gid}\t{gid}\t{gid}"),
         "Groups:".to_owned(),
         "Threads:\t1".to_owned(),
@@ -76,7 +90,7 @@ mod tests {
         let good = format!(
             "Uid:\t7\t7\t7\t7\nGid:\t7\t7\t7\t7\nGroups:\t \nThreads:\t1\n{zeros}NoNewPrivs:\t1\nSeccomp:\t2\n"
         );
-        let holds = |status: &str| read_back(status, Uid::from_raw(7), Gid::from_raw(7), &[]).is_ok();
+        let holds = |status: &str| read_back(status, [Uid::from_raw(7); 2], Gid::from_raw(7), &[]).is_ok();
         assert!(holds(&good));
         for line in good.lines() {
             assert!(!holds(&good.replace(line, &format!("{}4", &line[..line.len() - 1]))), "{line}");

@@ -1,5 +1,5 @@
-//! The relay's port. The proxy's requests to the host may go there with a credential in them, so the agent must never
-//! get to listen on it, even if the relay dies. PID 1 holds it from boot, and the kernel shares it with root alone.
+//! The port to which the table sends the host's granted ports. The proxy's requests to the host may go there with a credential in them, so the agent must never
+//! get to listen on it, even if the link dies. PID 1 holds it from boot, and the kernel shares it with root alone.
 
 use anyhow::{Context, Result};
 use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, SockaddrStorage, setsockopt, sockopt};
@@ -7,7 +7,7 @@ use std::{
     net::{IpAddr, SocketAddr, TcpListener},
     os::fd::{AsRawFd, OwnedFd},
 };
-use yolo_protocol::tunnel::{LOCALHOST, RELAY_PORT};
+use yolo_protocol::link::{LOCALHOST, RELAY_PORT};
 
 /// Sockets that are bound to the port, and do not listen.
 pub fn reserve() -> Result<Vec<OwnedFd>> {

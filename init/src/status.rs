@@ -6,7 +6,8 @@ use crate::{
     memory,
     paths::{ACTIVITY_DIRECTORY, AGENT, LOG_AS_WRITTEN, LOG_DIRECTORY, WATCH_DIRECTORY, WATCHERS},
     privileges,
-    user::STATUS_UID,
+    publish::make_closed_directory,
+    user::SPAWNER_UID,
 };
 use anyhow::{Context, Result};
 use nix::{
@@ -18,11 +19,11 @@ use nix::{
     unistd::{Gid, Uid, mkfifo},
 };
 use std::{
-    fs::{self, DirBuilder, File},
+    fs::{self, File},
     io::{self, Write},
     os::{
-        fd::AsFd,
-        unix::fs::{DirBuilderExt, MetadataExt, symlink},
+        fd::{AsFd, BorrowedFd},
+        unix::fs::{MetadataExt, PermissionsExt, symlink},
     },
     path::Path,
     thread,
@@ -35,7 +36,7 @@ use yolo_protocol::{
 };
 
 /// Changes that come faster than this are reported together.
-const PAUSE: Duration = Duration::from_millis(100);
+pub const PAUSE: Duration = Duration::from_millis(100);
 /// The use of memory sends no event, so it is read this often, in milliseconds, while Claude works.
 const READ_MEMORY_EVERY: u16 = 5000;
 
@@ -48,11 +49,10 @@ pub enum Extent {
 }
 
 /// PID 1 calls this before the guards start.
-pub fn make_directory(log_directory: &Path, is_watched: bool) -> Result<()> {
-    // A restarted container still has the directory from its last boot.
-    let _ = fs::remove_dir_all(WATCH_DIRECTORY);
-    DirBuilder::new().mode(0o700).create(WATCH_DIRECTORY).context(WATCH_DIRECTORY)?;
-    mkfifo(WATCHERS, Mode::S_IRUSR | Mode::S_IWUSR).context(WATCHERS)?;
+pub fn make_directory(log_directory: &Path, is_watched: bool, has_link: bool) -> Result<()> {
+    make_closed_directory(WATCH_DIRECTORY, has_link)?;
+    mkfifo(WATCHERS, Mode::empty()).context(WATCHERS)?;
+    fs::set_permissions(WATCHERS, fs::Permissions::from_mode(0o666))?;
     is_watched.then(|| Watchers::expect(WATCHERS.as_ref())).transpose().context(WATCHERS)?;
     symlink(log_directory, LOG_AS_WRITTEN).context(LOG_AS_WRITTEN)
 }
@@ -62,13 +62,19 @@ pub fn print(extent: Extent) -> Result<()> {
     let has_own_kernel = Agent::published()?.has_own_kernel;
     let booted = fs::metadata(AGENT)?;
     let is_of_this_boot = |time: u64| time as i64 >= booted.mtime() * 1_000_000 + booted.mtime_nsec() / 1000;
-    std::env::set_current_dir(LOG_AS_WRITTEN).context("only the user can do that, on the host")?;
+    // The spawner starts it in that directory, and with its uid.
+    let is_from_spawner = Uid::current().as_raw() == SPAWNER_UID;
+    if !is_from_spawner {
+        std::env::set_current_dir(LOG_AS_WRITTEN).context("only the user can do that, on the host")?;
+    }
     let changes = (extent != Extent::Once).then(|| Changes::of(&[".", ACTIVITY_DIRECTORY])).transpose()?;
     // With no firewall nothing reads the pipe, and to open it for writing alone would wait.
     let _watching =
         (extent == Extent::Watch).then(|| File::options().read(true).write(true).open(WATCHERS)).transpose()?;
-    // This process reads what the agent writes.
-    privileges::drop_to(Uid::from_raw(STATUS_UID), Gid::from_raw(STATUS_UID), &[])?;
+    if !is_from_spawner {
+        // This process reads what the agent writes.
+        privileges::drop_to(Uid::from_raw(SPAWNER_UID), Gid::from_raw(SPAWNER_UID), &[])?;
+    }
 
     let (mut reader, mut status, mut is_first) = (Reader::without_allowed(), Status::default(), true);
     loop {
@@ -105,10 +111,16 @@ pub fn print_log(follow: bool) -> Result<()> {
     }
 }
 
-struct Changes(Inotify);
+pub struct Changes(Inotify);
+
+impl AsFd for Changes {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
 
 impl Changes {
-    fn of(directories: &[&str]) -> Result<Self> {
+    pub fn of(directories: &[&str]) -> Result<Self> {
         let inotify = Inotify::init(InitFlags::IN_NONBLOCK).context("can't watch files")?;
         for &directory in directories {
             inotify
@@ -124,8 +136,12 @@ impl Changes {
         let input = io::stdin();
         let mut watched = [input.as_fd(), self.0.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         poll(&mut watched, timeout)?;
+        self.clear();
+        Ok(watched[0].any() == Some(false))
+    }
+
+    pub fn clear(&self) {
         // The kernel's queue holds 16,384 events, so this ends even during a flood.
         (0..1024).map_while(|_| self.0.read_events().ok()).for_each(drop);
-        Ok(watched[0].any() == Some(false))
     }
 }

@@ -1,13 +1,13 @@
 //! Carries out the launcher's steps before the agent starts.
 
-use crate::copy;
+use crate::user::User;
 use anyhow::{Context, Result, ensure};
 use nix::sys::stat::{Mode, umask};
 use std::{
     env,
     fs::{self, File, Permissions},
     io,
-    os::unix::fs::{MetadataExt, PermissionsExt, symlink},
+    os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink},
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -24,12 +24,15 @@ pub fn run_from_file(path: &str) -> Result<()> {
 fn run(step: &Step) -> Result<()> {
     match step {
         Step::EnterCopy(directory) => {
-            copy::wait_for_agreement()?;
             // It is not in the copy if it is hidden, or private and not filled.
             let entered = fs::create_dir_all(directory).and_then(|()| env::set_current_dir(directory));
             entered.with_context(|| format!("can't enter {directory:?}"))?;
         }
         Step::MakeDirectory(path) => _ = fs::create_dir_all(path),
+        Step::Link { path, target } => {
+            let _ = (fs::create_dir_all(path.with_file_name("")), fs::remove_file(path));
+            let _ = symlink(target, path);
+        }
         Step::Prune { path, like } => {
             prune(path, like).with_context(|| format!("can't remove {path:?}")).context(BROKEN_HOME)?
         }
@@ -58,11 +61,16 @@ fn run(step: &Step) -> Result<()> {
     Ok(())
 }
 
-pub fn run_as_root(step: &RootStep) {
+pub fn run_as_root(step: &RootStep, agent: &User) {
     // This fails where a mount is in the way, and then that is what the agent should see.
     let _ = match step {
         RootStep::MakeDirectory(path) => fs::create_dir_all(path),
         RootStep::LetPass(path) => fs::set_permissions(path, Permissions::from_mode(0o711)),
+        RootStep::GiveToAgent(path) => {
+            // A new file system has it.
+            let _ = fs::remove_dir(path.join("lost+found"));
+            lchown(path, Some(agent.uid), Some(agent.gid))
+        }
         RootStep::Link { path, target } => {
             fs::create_dir_all(path.with_file_name("")).and_then(|()| symlink(target, path))
         }

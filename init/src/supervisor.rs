@@ -1,7 +1,7 @@
-//! PID 1's main loop. It reaps processes and forwards signals, until the agent, a guard or the launcher ends.
+//! PID 1's main loop. It reaps processes and forwards signals, until the agent, a guard or the link ends.
 
-use crate::{control::Control, copy, sys, terminal};
-use anyhow::{Result, bail, ensure};
+use crate::{control::Control, guards::Guards, sys, terminal};
+use anyhow::Result;
 use nix::{
     errno::Errno,
     libc,
@@ -10,16 +10,29 @@ use nix::{
         signal::{SigSet, Signal, kill, killpg},
         signalfd::{SfdFlags, SignalFd},
     },
-    unistd::{Pid, dup2_stdin},
+    unistd::Pid,
 };
-use std::{
-    fs::File,
-    os::{fd::AsFd, unix::process::ExitStatusExt},
+use std::os::{
+    fd::{AsFd, BorrowedFd},
+    unix::process::ExitStatusExt,
 };
-use yolo_protocol::{FAILURE, shell_status};
+use yolo_protocol::shell_status;
 
 pub struct Supervisor {
     signals: SignalFd,
+}
+
+pub enum Event {
+    Signal(Signal),
+    /// With its exit status, as a shell would give it.
+    Ended(Pid, u8),
+    AskedToEnd,
+}
+
+impl AsFd for Supervisor {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.signals.as_fd()
+    }
 }
 
 impl Supervisor {
@@ -31,78 +44,40 @@ impl Supervisor {
 
     /// Returns the process's exit status, as a shell would give it.
     pub fn watch(&self, process: Pid) -> Result<u8> {
-        Ok(self.wait_for(process, None, None, None)?.1)
-    }
-
-    /// The same for a sandbox's agent. If it has a `copy` of a workspace, that then gets the time to send the last changes.
-    pub fn watch_session(
-        &self,
-        agent: Pid,
-        copy: Option<Pid>,
-        control: &mut Control,
-        tether: Option<&File>,
-    ) -> Result<u8> {
-        let (ended, status) = self.wait_for(agent, copy, Some(control), tether)?;
-        match copy {
-            // The launcher has closed the link, and says why.
-            Some(copy) if ended == copy && status == 0 => Ok(FAILURE),
-            Some(copy) if ended == copy => bail!(
-                "the process that carries the agent's changes to you has ended, and so has the agent. To carry on: yolo --continue"
-            ),
-            Some(copy) => {
-                // In Apple's `container`, input that nothing reads holds up the link.
-                dup2_stdin(File::open("/dev/null")?)?;
-                if [copy::AGENT_EXITED, Signal::SIGCONT].into_iter().all(|signal| kill(copy, signal).is_ok()) {
-                    self.wait_for(copy, None, Some(control), tether)?;
-                }
-                Ok(status)
-            }
-            None => Ok(status),
-        }
-    }
-
-    /// Returns whichever of `agent` and `other` ends first, with its status. Signals go to the first.
-    fn wait_for(
-        &self,
-        agent: Pid,
-        other: Option<Pid>,
-        mut control: Option<&mut Control>,
-        tether: Option<&File>,
-    ) -> Result<(Pid, u8)> {
         loop {
-            if let Some(control) = &mut control {
-                let watched = [self.signals.as_fd(), control.as_fd()].into_iter().chain(tether.map(File::as_fd));
-                let mut ready: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-                poll(&mut ready, PollTimeout::NONE)?;
-                let has_tether = tether.is_none() || ready[2].any() == Some(false);
-                ensure!(has_tether, "the launcher is gone, so the agent was ended. To carry on: yolo --continue");
-                if ready[0].any() == Some(false) {
-                    control.serve_one()?;
-                    continue;
-                }
-            }
-            let Some(info) = self.signals.read_signal()? else { continue };
-            match Signal::try_from(info.ssi_signo as i32) {
-                Ok(Signal::SIGCHLD) => {}
-                Ok(Signal::SIGPIPE) | Err(_) => continue,
-                // The agent is not reaped yet, so its pid is still its own.
-                Ok(signal) => kill(agent, signal)?,
-            }
-            // One SIGCHLD may stand for many children.
-            while let Some((pid, status)) = sys::wait(libc::WNOHANG | libc::WUNTRACED)? {
-                if let Some(signal) = status.stopped_signal() {
-                    if pid == agent {
-                        resume(agent, signal);
-                    }
-                } else if pid == agent || Some(pid) == other {
-                    return Ok((pid, shell_status(status)));
-                } else if let Some(Control { guards: Some(guards), .. }) = &mut control
-                    && let Some(message) = guards.exit_message(pid, status)
-                {
-                    return Err(message);
-                }
+            if let Some(status) = self.take_signal_for(process)? {
+                return Ok(status);
             }
         }
+    }
+
+    /// Waits for one signal, and forwards it. Returns the process's status if that has ended.
+    pub fn take_signal_for(&self, process: Pid) -> Result<Option<u8>> {
+        // The process is not reaped yet, so its pid is still its own.
+        self.next_signal()?.map(|signal| kill(process, signal)).transpose()?;
+        Ok(reap(&[process], None)?.map(|(_, status)| status))
+    }
+
+    /// Waits for one signal. Returns it unless it is only about this process or its children.
+    pub fn next_signal(&self) -> Result<Option<Signal>> {
+        let signal = self.signals.read_signal()?.and_then(|info| Signal::try_from(info.ssi_signo as i32).ok());
+        Ok(signal.filter(|signal| ![Signal::SIGCHLD, Signal::SIGPIPE].contains(signal)))
+    }
+
+    /// For PID 1. It serves the control socket until one of the `vital` processes ends, a signal comes, or the host says to end.
+    pub fn next_event(&self, vital: &[Pid], control: &mut Control) -> Result<Event> {
+        while control.ending.is_none() {
+            let mut ready = [self.as_fd(), control.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+            poll(&mut ready, PollTimeout::NONE)?;
+            if ready[0].any() == Some(false) {
+                control.serve_one()?;
+            } else if let Some(signal) = self.next_signal()? {
+                return Ok(Event::Signal(signal));
+            } else if let Some((pid, status)) = reap(vital, control.guards.as_mut())? {
+                return Ok(Event::Ended(pid, status));
+            }
+        }
+        Ok(Event::AskedToEnd)
     }
 
     /// Kills and reaps every other process of the sandbox. Only PID 1 may call this.
@@ -112,6 +87,19 @@ impl Supervisor {
         let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
         while sys::wait(0) != Err(Errno::ECHILD) {}
     }
+}
+
+/// Returns the first of `vital` that has ended. One SIGCHLD may stand for many children.
+fn reap(vital: &[Pid], mut guards: Option<&mut Guards>) -> Result<Option<(Pid, u8)>> {
+    while let Some((pid, status)) = sys::wait(libc::WNOHANG | libc::WUNTRACED)? {
+        match (status.stopped_signal(), vital.contains(&pid)) {
+            (Some(signal), true) => resume(pid, signal),
+            (Some(_), false) => {}
+            (None, true) => return Ok(Some((pid, shell_status(status)))),
+            (None, false) => guards.as_mut().and_then(|guards| guards.exit_message(pid, status)).map_or(Ok(()), Err)?,
+        }
+    }
+    Ok(None)
 }
 
 /// Claude Code stops itself on Ctrl-Z, and there is no shell above it to type `fg` into.

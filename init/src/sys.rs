@@ -45,9 +45,9 @@ pub fn close_on_exec_from(first: u32) -> Result<()> {
     Errno::result(unsafe { libc::syscall(libc::SYS_close_range, first, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) }).map(drop)
 }
 
-/// Closes all but the standard streams. It must be called before the program has opened anything.
+/// Closes all but the standard streams. The program must not use or drop any that it has opened.
 pub fn close_inherited_descriptors() -> Result<()> {
-    // SAFETY: the call takes numbers only, and nothing in this program owns a descriptor yet.
+    // SAFETY: the call takes numbers only, and each caller owns no descriptor yet, or goes on to an exec.
     Errno::result(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) }).map(drop)
 }
 

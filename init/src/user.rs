@@ -13,11 +13,11 @@ use std::{
 };
 use yolo_protocol::variables;
 
-/// The uids of the guards, the relay and `yolo-init status`, which the agent can't have. They are within the 65,536 ids of a rootless engine.
+/// The uids of the guards, the link and the spawner, which the agent can't have. They are within the 65,536 ids of a rootless engine.
 pub const GATE_UID: u32 = 65001;
 pub const PROXY_UID: u32 = 65002;
-pub const RELAY_UID: u32 = 65003;
-pub const STATUS_UID: u32 = 65004;
+pub const LINK_UID: u32 = 65003;
+pub const SPAWNER_UID: u32 = 65004;
 
 const NEW_NAME: &str = "agent";
 
@@ -79,7 +79,8 @@ fn ids(text: &str) -> Result<(Uid, Gid)> {
     .context("it is neither a user's name nor a uid:gid such as 1000:1000")?;
     // To setresuid, the largest id means "leave unchanged".
     ensure!(![uid, gid].iter().any(|&id| id == 0 || id == u32::MAX), "the agent never runs as root or in its group");
-    ensure!(![GATE_UID, PROXY_UID, RELAY_UID, STATUS_UID].contains(&uid), "that uid belongs to one of yolo's guards");
+    ensure!(![GATE_UID, PROXY_UID, LINK_UID, SPAWNER_UID].contains(&uid), "that uid belongs to one of yolo's guards");
+    ensure!(gid != LINK_UID, "that gid belongs to yolo's link");
     Ok((Uid::from_raw(uid), Gid::from_raw(gid)))
 }
 

@@ -1,7 +1,7 @@
 //! The ways in for `fuzz/`, to the parsers that this crate keeps to itself.
 
 use crate::{
-    sandbox::ports::tunnel::{self, Tunnel},
+    link::streams::{Host, Streams},
     workspace::{mask::Masker, rig::Rig},
 };
 use std::collections::BTreeSet;
@@ -45,7 +45,7 @@ pub fn copy(bytes: &[u8]) {
     }
 }
 
-/// Whatever the sandbox's end of the ports' stream sends, the host's end stops when that does. No port is granted.
+/// Whatever the sandbox's end of the link sends, the host's end stops when that does. No port is granted.
 pub fn ports(bytes: &[u8]) {
     /// HTTP/2's empty SETTINGS, and the answer to the host's ping.
     const GREETING: [&[u8]; 2] = [b"\0\0\0\x04\0\0\0\0\0", b"\0\0\x08\x06\x01\0\0\0\0\x3b\x7c\xdb\x7a\x0b\x87\x16\xb4"];
@@ -54,16 +54,16 @@ pub fn ports(bytes: &[u8]) {
         let (mut from_host, mut to_host) = io::split(far);
         let listener = tokio::spawn(async move { io::copy(&mut from_host, &mut io::sink()).await });
         let (_grants, granted) = watch::channel(BTreeSet::new());
-        let (tunnel, _) = tokio::join!(Tunnel::over(near, Some(granted)), send(GREETING, &mut to_host));
-        let tunnel = tunnel.expect("the greeting is right");
+        let (opened, _) = tokio::join!(Streams::over(near, false), send(GREETING, &mut to_host));
+        let (streams, connection) = opened.expect("the greeting is right");
+        tokio::spawn(streams.lead_outward(Host { granted, ssh_agent: None }));
         // These fail once the host's end has given up.
         let _ = send(bytes.chunks(32), &mut to_host).await;
         let _ = to_host.shutdown().await;
-        tunnel.closed().await;
+        connection.await;
         listener.abort();
-        Ok(())
     };
-    tunnel::block_on(carry).expect("a runtime can be made");
+    tokio::runtime::Builder::new_current_thread().enable_all().build().expect("it can be made").block_on(carry);
 }
 
 /// Before each part, the host's end gets the time to make its next request.

@@ -6,6 +6,7 @@
 //! disk
 //! session  branch
 //! sandbox
+//! link
 //! workspace  agent  image  runtime  tools
 //! spec
 //! config
@@ -26,6 +27,7 @@ mod disk;
 pub mod fuzz;
 mod host;
 mod image;
+mod link;
 mod runtime;
 mod sandbox;
 mod session;
@@ -109,11 +111,9 @@ fn run(Cli { command, session, as_incognito }: Cli) -> Result<u8> {
         Command::Completions { shell } => print(&cli::generated::completion_script(&shell)?).map(|()| 0),
 
         Command::Man { directory } => cli::generated::write_man_pages(&directory).map(|()| 0),
-        Command::Janitor { name } => session::janitor::run(host, &name).map(|()| 0),
         Command::Tidy => disk::tidy(host).map(|()| 0),
         Command::Machine { description } => runtime::vm::machine::run(host, &description),
-        Command::FollowLogin { name } => branch::login::follow(host, &name).map(|()| 0),
-        Command::CarryPorts { runtime, name } => sandbox::ports::carrier::run(host, &runtime, &name).map(|()| 0),
+        Command::Hold { name } => branch::hold(host, &name).map(|()| 0),
         Command::InstallTools { runtime } => session::install_tools(host, runtime),
         Command::RefreshLogin { runtime, expiry } => session::refresh_login(host, runtime, expiry).map(|()| 0),
     }

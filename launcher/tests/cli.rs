@@ -11,7 +11,10 @@ use std::{
 };
 
 const NOBODY: u32 = 65534;
-const DOCKER: &str = "#!/bin/sh\n[ $1 = info ] && echo '27|8589934592|true|true|another|Linux|[]'";
+const DOCKER: &str = "#!/bin/sh
+[ $1 = context ] && echo unix:///nowhere && exit
+read -r kernel </proc/sys/kernel/osrelease
+[ $1 = info ] && echo \"27|8589934592|true|true|true|$kernel|x86_64|Linux|[]\"";
 const PODMAN: &str = "#!/bin/sh\n";
 const APPLE: &str = "#!/bin/sh\necho container CLI version 1.0.0";
 

@@ -10,13 +10,14 @@ use std::{
 };
 
 /// The launcher's top-level modules, from the top down. Those on one line don't import each other.
-const LAYERS: [&[&str]; 11] = [
+const LAYERS: [&[&str]; 12] = [
     &["crate"],
     &["cli", "fuzz"],
     &["commands"],
     &["disk"],
     &["session", "branch"],
     &["sandbox"],
+    &["link"],
     &["workspace", "agent", "image", "runtime", "tools"],
     &["spec"],
     &["config"],

@@ -1,11 +1,8 @@
 //! What the launcher tells `yolo-init`, beyond the documented variables.
 
-use crate::{
-    Credentials, RootStep,
-    login::{Login, LoginMode},
-};
+use crate::{RootStep, login::LoginMode};
 use serde::{Deserialize, Serialize};
-use std::{ops::RangeInclusive, path::PathBuf};
+use std::{ops::RangeInclusive, path::PathBuf, time::Duration};
 use yolo_policy::Layer;
 
 /// Passed as a JSON file, since a policy can outgrow the environment. It holds no secret.
@@ -27,10 +24,8 @@ pub struct BootSettings {
     pub programs: Vec<PathBuf>,
     /// Those of the programs that came with them, which come last.
     pub further_programs: Vec<PathBuf>,
-    /// Whether the agent runs only while the launcher holds the pipe `TETHER`.
-    pub is_tethered: bool,
-    /// Whether it has a copy of a workspace, which is kept in step through `LINK`.
-    pub has_copy: bool,
+    #[serde(default)]
+    pub link: LinkSettings,
     pub login: LoginMode,
     /// Whether a `yolo watch` is about to follow it.
     #[serde(default)]
@@ -40,22 +35,12 @@ pub struct BootSettings {
     pub compose_ports: Vec<RangeInclusive<u16>>,
 }
 
-/// Where the sandbox has the host's kernel, a session has the launcher's pipes mounted here.
-pub const PIPES: &str = "/yolo/private/pipes";
-pub const TETHER: &str = "tether";
-/// A socket, on which the launcher or its relay listens.
-pub const LINK: &str = "link";
-/// If these are there, they take the place of standard output and standard error.
-pub const OUTPUTS: [&str; 2] = ["output", "errors"];
-/// It gets the exit status, as one byte, once no process but PID 1 is left and that has nothing more to write.
-pub const ALL_ENDED: &str = "all-ended";
-
-/// The one line that the launcher sends through `TETHER`, which lets the agent start.
-#[derive(Serialize, Deserialize)]
-pub struct Start {
-    pub login: Option<Login>,
-    /// The first values of the credentials that commands on the host print.
-    pub credentials: Credentials,
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct LinkSettings {
+    /// A session waits this long for its one link, and ends with that. Any other sandbox takes links as they come.
+    pub wait_for_launcher: Option<Duration>,
+    /// The socket that leads to the user's SSH agent.
+    pub ssh_agent: Option<PathBuf>,
 }
 
 impl BootSettings {

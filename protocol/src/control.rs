@@ -11,7 +11,6 @@ pub enum Request {
     Login(Login),
     /// New values for the proxy to hold.
     Credentials(Credentials),
-    /// A relay listens, so the table is to send the host's ports to it.
-    RelayStarted,
-    RelayEnded,
+    /// The session is over. Once this is answered, the guards have ended and the log is whole.
+    End,
 }

@@ -11,6 +11,7 @@ use std::{
     time::SystemTime,
 };
 
+pub const WRITERS: [&str; 3] = ["init", "gate", "proxy"];
 /// Allowed events have files of their own, so that a flood of them can't push a refusal out of the log.
 const STREAMS: [&str; 6] = ["init", "gate", "proxy", "init-allowed", "gate-allowed", "proxy-allowed"];
 /// When a file reaches this size, its lines replace those of the `.old` file, and it starts again.
@@ -42,11 +43,15 @@ impl Log {
     }
 
     pub fn record(&self, guard: &str, target: String, request: Option<String>, outcome: Outcome) {
-        let files = if matches!(outcome, Outcome::Allowed { .. }) { &self.allowed } else { &self.others };
+        let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
+        self.add(Event { time, guard: guard.to_owned(), target, request, outcome });
+    }
+
+    pub fn add(&self, event: Event) {
+        let files = if matches!(event.outcome, Outcome::Allowed { .. }) { &self.allowed } else { &self.others };
         let mut files = files.lock().expect("a panic ends the guard");
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
-        files.last_time = now.max(files.last_time + 1);
-        let event = Event { time: files.last_time, guard: guard.to_owned(), target, request, outcome };
+        files.last_time = event.time.max(files.last_time.saturating_add(1));
+        let event = Event { time: files.last_time, ..event };
         // If the disk is full the event is lost, but the decision is still enforced.
         let _ = files.append(&event);
     }

@@ -10,10 +10,12 @@ pub const NEW_COPY_MARK: &str = ".yolo-new-copy";
 /// `yolo-init prepare` carries these out as the agent, so the launcher never writes among what an agent has left.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Step {
-    /// Waits until the copy of the workspace is filled, and then goes to this directory there.
+    /// Goes to this directory in the copy of the workspace.
     EnterCopy(PathBuf),
     /// It is no failure if this can't be done.
     MakeDirectory(PathBuf),
+    /// Makes a symlink, unless the agent has a directory of its own there.
+    Link { path: PathBuf, target: PathBuf },
     /// Removes `path`, or what is in it, but for what `like` has too.
     Prune { path: PathBuf, like: PathBuf },
     /// Removes a file if it starts with a line that has `OWN_FILE_MARK`.
@@ -40,7 +42,7 @@ impl Step {
     pub fn phase(&self) -> u8 {
         match self {
             Self::EnterCopy(_) => 0,
-            Self::MakeDirectory(_) => 1,
+            Self::MakeDirectory(_) | Self::Link { .. } => 1,
             Self::Prune { .. } | Self::RemoveOwn(_) => 2,
             Self::Copy { .. } => 3,
             Self::Repair { .. } => 4,
@@ -60,4 +62,6 @@ pub enum RootStep {
     },
     /// Lets anyone pass through this directory, and not list it.
     LetPass(PathBuf),
+    /// The top of a volume is root's at first.
+    GiveToAgent(PathBuf),
 }

@@ -51,6 +51,8 @@ pub enum Request {
         generation: u64,
     },
     Close,
+    /// The agent has exited, so its other processes are to be ended before the last look.
+    AgentEnded,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -84,13 +86,10 @@ pub enum GitTask {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
-    /// These three may come at any time between others. This one says that a look would find something.
+    /// These two may come at any time between others. This one says that a look would find something.
     Changed,
     /// Someone waits until both sides agree.
     Awaited,
-    /// No process of the agent's is left.
-    AgentEnded,
-
     /// What follows is all that the copy has.
     Everything,
     /// The copy was lost, so nothing that it lacks was deleted.

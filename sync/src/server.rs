@@ -9,6 +9,7 @@ use crate::{
     node::{Node, Why},
     path::RelPath,
     read::copy_checked,
+    root::remove_all,
     scan::Exceptions,
     side::{Found, Remembered, Side},
     write::{self, Change},
@@ -47,6 +48,7 @@ pub struct Copy {
 pub enum Served {
     Looked { is_first_share: bool },
     Agreed,
+    AgentEnded,
     Told(String),
     Closed,
 }
@@ -88,6 +90,7 @@ impl Server {
             Request::Agreed => return Ok(Some(Served::Agreed)),
             // Without a record, the next start only takes longer.
             Request::Save { share, generation } => drop(copies[share].save(generation)),
+            Request::AgentEnded => return Ok(Some(Served::AgentEnded)),
             Request::Close => return Ok(Some(Served::Closed)),
         }
         Ok(None)
@@ -99,6 +102,8 @@ impl Copy {
         let saved = Some(&record).filter(|record| record.is_file()).and_then(|record| fs::read(record).ok());
         let saved = saved.and_then(|bytes| postcard::from_bytes::<(u64, Remembered)>(bytes.strip_prefix(FORMAT)?).ok());
         let (generation, known) = saved.map_or_else(Default::default, |(generation, known)| (Some(generation), known));
+        // On a disk of the runtime's own, the host can't have made it. If this fails, so does the next step.
+        let _ = fs::create_dir_all(path);
         let side = Side::open(path, known).with_context(|| format!("can't open the copy of {path:?}"))?;
         let generation = generation.filter(|_| generation == wanted);
         Ok(Self {
@@ -356,13 +361,5 @@ fn remove_locks(work_tree: &Path) {
             // If it stays, git names it.
             let _ = fs::remove_file(entry.path());
         }
-    }
-}
-
-pub(crate) fn remove_all(path: &Path) -> io::Result<()> {
-    match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
-        Ok(_) => fs::remove_file(path),
-        Err(_) => Ok(()),
     }
 }

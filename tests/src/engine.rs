@@ -1,9 +1,10 @@
 //! A real Docker or Podman inside the bed, with yolo's image, and a user who has a home and a project.
 
 use crate::{
-    Bed,
+    Bed, Kind, Line,
     bed::isolate,
-    places::CACHE,
+    docker::{Docker, REMOTE_DOCKER},
+    places::{BINARIES, CACHE},
     process::{Daemon, PATH, Ran, Run, binary, command, eventually, sh},
     storage::Storage,
 };
@@ -21,40 +22,16 @@ use std::{
 };
 
 pub const BASE_IMAGE: &str = "localhost/yolo-test-base";
-const BINARIES: &str = "/run/bin";
 /// The host's address under pasta, and the one by which a sandbox reaches that.
 const OUTWARD: &str = "192.168.77.2";
 const OUTWARD_FROM_INSIDE: &str = "169.254.1.2";
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
-    /// Docker, run by an ordinary user whose uid is not 1000.
-    Docker,
-    /// Podman, run by root.
-    Podman,
-    RootlessPodman,
-    /// The stand-in for Apple's `container`, which runs the image on Docker.
-    Apple,
-    /// A virtual machine, run by an ordinary user. Docker builds its image.
-    Vm,
-}
-
-impl Kind {
-    fn engine(self) -> Self {
-        if matches!(self, Self::Apple | Self::Vm) { Self::Docker } else { self }
-    }
-
-    fn storage(self) -> Storage {
-        Storage::take(&format!("{:?}", self.engine()))
-    }
-}
 
 pub struct Engine {
     pub kind: Kind,
     pub uid: u32,
     pub home: PathBuf,
     pub project: PathBuf,
-    _daemon: Option<Daemon>,
+    docker: Option<Docker>,
     _storage: Storage,
 }
 
@@ -72,7 +49,8 @@ impl Engine {
 
     /// Gets the image, unless an earlier test has. Call it before `Bed::new`, because a bed can't reach a registry.
     pub fn prepare(kind: Kind) {
-        static PREPARED: [OnceLock<Result<(), ()>>; 5] = [const { OnceLock::new() }; 5];
+        static PREPARED: [OnceLock<Result<(), ()>>; 9] = [const { OnceLock::new() }; 9];
+        let kind = if matches!(kind, Kind::RemoteDocker | Kind::DockerInVm) { Kind::Docker } else { kind };
         let prepared =
             PREPARED[kind as usize].get_or_init(|| thread::spawn(move || get_image(kind)).join().map_err(drop));
         prepared.expect("the image's build failed");
@@ -117,15 +95,23 @@ impl Engine {
                  mkdir -p {CACHE}/vm {state:?}; ln -s {CACHE}/vm {state:?}/cache; chown -R {uid}:{uid} {home:?} {CACHE}/vm"
             ));
         }
-        if kind == Kind::RootlessPodman {
+        if matches!(kind, Kind::RootlessPodman | Kind::RootlessDocker) {
             // Most systems let any user open this device.
             sh(&format!(
                 "chown {uid}:{uid} {storage}; mknod -m 666 /run/tun c 10 200; mount --bind /run/tun /dev/net/tun"
             ));
         }
-        let daemon = (kind.engine() == Kind::Docker).then(|| start_docker(directory, &storage));
-        let engine = Self { kind, uid, home, project, _daemon: daemon, _storage: taken };
-        eventually("the engine answers", || engine.client().arg("ps").run().status == 0);
+        let docker = (!kind.is_podman()).then(|| Docker::start(kind, directory, &home, &storage));
+        let mut engine = Self { kind, uid, home, project, docker, _storage: taken };
+        eventually("the engine answers", || {
+            engine.docker.iter_mut().for_each(Docker::assert_is_running);
+            engine.client().arg("ps").run().status == 0
+        });
+        // The last test on this storage may have left some.
+        if !kind.is_podman() && !engine.volumes().is_empty() {
+            engine.sh("docker ps --all --quiet | xargs --no-run-if-empty docker rm --force");
+            engine.remove_all_volumes();
+        }
         engine
     }
 
@@ -139,8 +125,11 @@ impl Engine {
         command.env("YOLO_BASE_IMAGE", BASE_IMAGE).env("PATH", format!("{BINARIES}:{PATH}"));
         // On a machine with cgroups v1, Podman 5 would add a line to what each sandbox prints.
         command.env("PODMAN_IGNORE_CGROUPSV1_WARNING", "1");
-        if self.kind != self.kind.engine() {
+        if matches!(self.kind, Kind::Apple | Kind::Vm) {
             command.env("YOLO_RUNTIME", format!("{:?}", self.kind));
+        }
+        if self.kind == Kind::RemoteDocker {
+            command.env("DOCKER_HOST", REMOTE_DOCKER);
         }
         command
     }
@@ -160,7 +149,12 @@ impl Engine {
     }
 
     pub fn client(&self) -> Command {
-        self.command(if self.kind.engine() == Kind::Docker { "docker" } else { "podman" })
+        self.command(if self.kind.is_podman() { "podman" } else { "docker" })
+    }
+
+    /// The network path to the remote engine's sshd.
+    pub fn line(&self) -> &Line {
+        self.docker.as_ref().and_then(|docker| docker.line.as_ref()).expect("this engine is not remote")
     }
 
     /// Returns a `yolo` command. It picks the right engine itself, because Docker runs only in the tests that use it.
@@ -206,6 +200,22 @@ impl Engine {
         line.split([' ', '\'']).find(|word| word.starts_with("localhost/yolo:")).unwrap().to_owned()
     }
 
+    /// The image that `prepare` has got. Unlike `image`, this does not run yolo.
+    pub fn prepared_image() -> String {
+        fs::read_to_string(format!("{CACHE}/Docker.ready")).unwrap().lines().last().unwrap().to_owned()
+    }
+
+    pub fn volumes(&self) -> Vec<String> {
+        self.client().args(["volume", "ls", "--quiet"]).run().ok().lines().map(str::to_owned).collect()
+    }
+
+    /// Does all that `docker system prune --all --volumes` does, but keeps the images. No sandbox may be running.
+    #[track_caller]
+    pub fn remove_all_volumes(&self) {
+        // Since Docker 23, `volume prune` leaves those that have a name.
+        self.sh("docker container prune --force; docker volume ls --quiet | xargs --no-run-if-empty docker volume rm");
+    }
+
     /// Lists the names of all containers. For a VM, it lists the ids of the VM's processes.
     pub fn containers(&self) -> Vec<String> {
         if self.kind == Kind::Vm {
@@ -248,6 +258,9 @@ impl Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
+        if self.kind == Kind::RemoteDocker {
+            self.line().mend();
+        }
         let state = self.home.join(".local/state/yolo/run");
         for branch in fs::read_dir(state.with_file_name("branches")).into_iter().flatten().flatten() {
             self.yolo(&["delete", "--force"]).arg(branch.file_name()).run();
@@ -256,7 +269,6 @@ impl Drop for Engine {
             self.client().args(["kill", name]).run();
             self.client().args(["rm", "--force", name]).run();
         }
-        // Keep the engine running until the janitors have cleaned up, because they need it.
         if !thread::panicking() {
             eventually("every run directory is removed", || fs::read_dir(&state).map_or(0, Iterator::count) == 0);
         }
@@ -281,34 +293,44 @@ fn get_image(kind: Kind) {
         binary("yolo"),
         binary("yolo-init")
     ));
-    if fs::read_to_string(&note).is_ok_and(|then| then == inputs) {
+    // The note's last line is the image's tag.
+    if fs::read_to_string(&note).is_ok_and(|then| then.rsplit_once('\n').is_some_and(|(then, _)| then == inputs)) {
         return;
     }
     Storage::keep_to_the_first();
-    // A build takes minutes, so Podman makes its own only where the ignored tests run too.
-    let is_loaded = kind.engine() != Kind::Docker && !std::env::args().any(|arg| arg == "--include-ignored");
-    let archive = tempfile::NamedTempFile::new_in(CACHE).unwrap();
-    if is_loaded {
-        online(Kind::Docker, |docker| {
-            docker.client().args(["save", &docker.image()]).stdout(archive.reopen().unwrap()).run().ok()
-        });
-    }
-    online(kind, |engine| {
-        if is_loaded {
-            engine.client().args(["load", "--quiet"]).stdin(archive.reopen().unwrap()).run().ok();
+    // A build takes minutes, so the others load Docker's. Podman makes its own where the ignored tests run too.
+    let builds_its_own = kind.is_podman() && std::env::args().any(|arg| arg == "--include-ignored");
+    let is_loaded = kind.images() != Kind::Docker && !builds_its_own;
+    let archive = is_loaded.then(saved_image);
+    let tag = online(kind, |engine| {
+        if let Some(archive) = archive {
+            engine.client().args(["load", "--quiet"]).stdin(archive).run().ok();
         }
-        engine.exec("true").run().ok()
+        // The Dockers that map ids need nothing more, so a fault of yolo's on them fails its own tests alone.
+        if !matches!(kind, Kind::RootlessDocker | Kind::RemappedDocker) {
+            engine.exec("true").run().ok();
+        }
+        if kind == Kind::Docker { engine.image() } else { Engine::prepared_image() }
     });
     if kind == Kind::Docker {
         Storage::copy_the_first();
     }
-    fs::write(note, inputs).unwrap();
+    fs::write(note, format!("{inputs}\n{tag}")).unwrap();
 }
 
-fn start_docker(directory: &Path, storage: &str) -> Daemon {
-    let mut dockerd = command("dockerd");
-    dockerd.args(["--data-root", storage, "--group", "tester", "--shutdown-timeout=1"]);
-    Daemon::start(&mut dockerd, &directory.join("dockerd.log"))
+/// Docker's image as an archive. It is slow to save, so the engines that load it share one.
+fn saved_image() -> File {
+    let lock = File::create(format!("{CACHE}/saved.lock")).unwrap();
+    lock.lock().unwrap();
+    let image = Engine::prepared_image();
+    let archive = format!("{CACHE}/saved-{}.tar", image.rsplit(':').next().unwrap());
+    if !fs::exists(&archive).unwrap() {
+        sh(&format!("rm -f {CACHE}/saved-*.tar"));
+        let new = tempfile::NamedTempFile::new_in(CACHE).unwrap();
+        online(Kind::Docker, |docker| docker.client().args(["save", &image]).stdout(new.reopen().unwrap()).run().ok());
+        new.persist(&archive).unwrap();
+    }
+    File::open(archive).unwrap()
 }
 
 /// Runs `work` in new namespaces that reach the real network through slirp4netns. Use it only for image builds and
@@ -360,5 +382,17 @@ macro_rules! on_every_runtime {
                 super::$test(&bed, &engine);
             })*
         }
+    };
+}
+
+/// Makes a test of each `fn(&Bed, &Engine)` for each Docker that can't use the user's files. `just test` runs only
+/// those after `short:`.
+#[macro_export]
+macro_rules! on_every_other_docker {
+    ($($test:ident),* $(; short: $($short:ident),*)? $(,)?) => {
+        $crate::on_every_runtime!(@ rootless, RootlessDocker, $(#[ignore = "`just test-all` runs it"] $test)* $($($short)*)?);
+        $crate::on_every_runtime!(@ remapped, RemappedDocker, $(#[ignore = "`just test-all` runs it"] $test)* $($($short)*)?);
+        $crate::on_every_runtime!(@ remote, RemoteDocker, $(#[ignore = "`just test-all` runs it"] $test)* $($($short)*)?);
+        $crate::on_every_runtime!(@ desktop, DockerInVm, $(#[ignore = "`just test-all` runs it"] $test)* $($($short)*)?);
     };
 }

@@ -1,7 +1,7 @@
 //! What the first release has stored.
 
 use crate::{
-    engine::{Engine, Kind},
+    Engine, Kind,
     process::{Run, sh},
 };
 use std::{fs::File, path::Path, process::Command};

@@ -17,3 +17,5 @@ pub const ECHO_PORTS: [u16; 3] = [22, 5432, 8080];
 
 /// This directory keeps the test CA and the engines' images between runs, because they are slow to make.
 pub(crate) const CACHE: &str = "/var/tmp/yolo-tests";
+/// Where the user of an engine has yolo.
+pub(crate) const BINARIES: &str = "/run/bin";

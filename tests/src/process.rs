@@ -112,23 +112,35 @@ impl Run for Command {
 }
 
 /// A server that is ended when this is dropped.
-pub struct Daemon(Child);
+pub struct Daemon {
+    child: Child,
+    log: PathBuf,
+}
 
 impl Daemon {
     pub fn start(command: &mut Command, log: &Path) -> Self {
-        let log = File::create(log).unwrap();
-        Self(command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap())
+        let file = File::create(log).unwrap();
+        Self { child: command.stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap(), log: log.to_owned() }
+    }
+
+    /// Panics with the server's log if it has ended.
+    pub fn assert_is_running(&mut self) {
+        let log = || std::fs::read_to_string(&self.log).unwrap();
+        assert!(self.child.try_wait().unwrap().is_none(), "the server has ended:\n{}", log());
     }
 
     pub fn pid(&self) -> Pid {
-        Pid::from_raw(self.0.id() as i32)
+        Pid::from_raw(self.child.id() as i32)
     }
 }
 
 impl Drop for Daemon {
     fn drop(&mut self) {
-        let _ = kill(self.pid(), Signal::SIGTERM);
-        let _ = self.0.wait();
+        // Once it has been waited for, its id may be another process's.
+        if let Ok(None) = self.child.try_wait() {
+            let _ = kill(self.pid(), Signal::SIGTERM);
+            let _ = self.child.wait();
+        }
     }
 }
 

@@ -216,9 +216,9 @@ fn session_and_branch_sandbox_outlive_their_first_token() {
     engine.yolo(&["shell", "fix", "--", "bash", "-c", &until_it_works]).run().ok();
     assert_contains(&engine.yolo(&["prompt", "fix", "--wait", "RUN: echo ran"]).run().ok(), "RESULT: ran");
 
-    // A follower that is started again must not take another shell's way for the sandbox's.
+    // A holder that is started again must not take another shell's way for the sandbox's.
     let record = engine.sh("echo ~/.local/state/yolo/branches/*/accounts.json");
-    engine.sh(&format!("for pid in $(pgrep yolo-login); do ! [ /proc/$pid/ns/net -ef /proc/self/ns/net ] || kill $pid; done; flock {record} true"));
+    engine.sh(&format!("kill $(cat ~/.local/state/yolo/branches/*/holder.pid); flock {record} true"));
     let complaint = |command: &mut Command| command.run().stderr;
     assert_contains(&complaint(&mut engine.yolo(&["shell", "fix", "--", "true"])), "not being renewed");
     assert_eq!(complaint(engine.yolo(&["shell", "fix", "--", "true"]).envs([gateway])), "");

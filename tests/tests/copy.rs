@@ -196,10 +196,9 @@ fn with_no_room_for_a_copy_the_agent_does_not_start() {
 fn after_a_power_cut_nothing_has_landed_unjudged_and_the_work_is_offered() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     let mut session = Background::start(&mut engine.exec("echo; cat"));
-    let (launcher, janitor) = (session.0.id(), sh(&format!("pgrep -P {} janitor", session.0.id())));
-    sh(&format!("kill -STOP {launcher} {janitor}"));
+    sh(&format!("kill -STOP {}", session.0.id()));
     engine.sh("cd ~/.local/state/yolo/projects/*/homes/1/home/project; echo agent | tee work lefthook.yml");
-    sh(&format!("kill -KILL {janitor} {launcher}"));
+    session.0.kill().unwrap();
     session.0.wait().unwrap();
     assert_contains(&engine.exec("true").run().stderr, "waiting for `yolo review`");
     assert_eq!(engine.sh("ls"), "");
@@ -224,8 +223,9 @@ fn incognito_session_whose_launcher_is_killed_keeps_its_copy() {
     sh(&format!("kill -STOP {}", session.0.id()));
     engine.sh("echo idea >$(echo ~/.local/state/yolo/run/*/own/home/project)/notes");
     session.0.kill().unwrap();
-    let kept = || engine.sh("cat ~/.local/state/yolo/projects/*/held/leftovers/*/workspace/notes || true");
-    eventually("the janitor has kept the copy", || kept() == "idea");
+    session.0.wait().unwrap();
+    assert_contains(&engine.exec("true").run().stderr, "its copy is kept as");
+    assert_eq!(engine.sh("cat ~/.local/state/yolo/projects/*/held/leftovers/*/workspace/notes"), "idea");
 }
 
 #[test]

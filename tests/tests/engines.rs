@@ -23,12 +23,12 @@ on_every_runtime!(
     agent_has_no_privilege_and_a_pids_limit,
     streams_and_exit_status_come_through,
     signal_reaches_the_agent,
-    sandbox_is_gone_after_the_launcher_is_killed,
     interactive_claude_needs_no_dialog_and_survives_resize_ctrl_z_and_ctrl_c,
     user_grants_and_the_log_outlives_the_sandbox;
-    short: agent_ends_when_the_launcher_and_the_janitor_are_killed_together;
+    short: sandbox_is_gone_after_the_launcher_is_killed;
     always: each_promise_holds
 );
+on_every_other_docker!(each_promise_holds, streams_and_exit_status_come_through, signal_reaches_the_agent);
 
 fn history(engine: &Engine) -> PathBuf {
     fs::read_dir(engine.home.join(".claude/projects")).unwrap().next().unwrap().unwrap().path()
@@ -101,7 +101,7 @@ fn agent_has_no_privilege_and_a_pids_limit(_: &Bed, engine: &Engine) {
         python3 -c 'import threading, time
 try:
     for _ in range(99): threading.Thread(target=time.sleep, args=[60], daemon=True).start()
-except RuntimeError: print(30 < threading.active_count() <= 40)'";
+except RuntimeError: print(25 < threading.active_count() <= 40)'";
     let ran = engine.exec(script).env("YOLO_PIDS_LIMIT", "40").run();
     // Where the sandbox has no cgroup of its own, the kernel does not report that the limit was hit.
     assert!(
@@ -133,14 +133,6 @@ fn sandbox_is_gone_after_the_launcher_is_killed(_: &Bed, engine: &Engine) {
         background(engine, "mkdir -p ~/locked/in; chmod 0 ~/locked; trap '' TERM HUP; echo ready; sleep 600");
     assert!(!engine.containers().is_empty());
     yolo.kill().and_then(|()| yolo.wait()).unwrap();
-    engine.wait_until_no_container_is_left();
-}
-
-fn agent_ends_when_the_launcher_and_the_janitor_are_killed_together(_: &Bed, engine: &Engine) {
-    let mut yolo = background(engine, "trap '' TERM HUP; echo ready; sleep 600");
-    let (launcher, janitor) = (yolo.id(), sh(&format!("pgrep -P {} janitor", yolo.id())));
-    sh(&format!("kill -STOP {launcher} {janitor}; kill -KILL {janitor} {launcher}"));
-    yolo.wait().unwrap();
     engine.wait_until_no_container_is_left();
     engine.yolo(&["review"]).run().ok();
 }

@@ -1,10 +1,10 @@
-//! Branch sandboxes on a real cluster, as users who have only the Role that yolo ships.
+//! Sessions and branch sandboxes on a real cluster, as users who have only the Role that yolo ships.
 
 use serde_json::{Value, json};
 use std::{
     fs,
     io::{BufRead, BufReader},
-    process::Stdio,
+    process::{Command, Stdio},
     sync::{PoisonError, RwLock, RwLockReadGuard},
 };
 use yolo_tests::{
@@ -75,7 +75,6 @@ fn dry_run_prints_objects_that_the_cluster_takes_and_no_secret() {
 #[test]
 fn what_needs_the_users_machine_is_refused() {
     let (cluster, machine, _in_use) = alices_machine();
-    machine.yolo(&["exec", "--", "true"]).run().refused("yolo create BRANCH --runtime kubernetes");
     machine.yolo(&["create", "b"]).env_remove("ANTHROPIC_API_KEY").run().refused("can't be shared with a cluster");
     machine.yolo(&["create", "b", "--mount", "/usr/share"]).run().refused("can't mount \"/usr/share\"");
     machine.sh("rm ~/.config/yolo/config.toml");
@@ -183,12 +182,12 @@ fn agent_reaches_nothing_of_the_cluster() {
 
     // With the user's machine off, a grant of its port does not lead to the node.
     let name = machine.list()[0]["sandbox"].as_str().unwrap().to_owned();
-    machine.sh(&format!("kill $(cat {:?})", machine.state("branches").join(&name).join("ports.pid")));
+    machine.sh(&format!("kill $(cat {:?})", machine.state("branches").join(&name).join("holder.pid")));
     let in_pod = |script: &str| {
         let args = ["exec", &format!("{name}-0"), "--", "yolo-init", "enter", "--", "bash", "-c", script];
         cluster.kubectl(&machine.namespace, &args).run().stdout
     };
-    eventually("the relay has ended", || in_pod("pgrep -c -f 'yolo-init rela[y]'") == "0\n");
+    eventually("the link has ended", || in_pod("pgrep -c -f 'yolo-init lin[k]$'") == "0\n");
     assert_eq!(in_pod(&count_answers("https://host:10250", "healthz")), "0");
     machine.yolo(&["delete", "b"]).run().ok();
 }
@@ -499,4 +498,76 @@ fn agent_that_was_working_carries_on_in_the_next_pod_and_a_colleague_with_the_sa
     colleague.sh("sed -i '/^.kubernetes.$/a owner = \"colleague\"' ~/.config/yolo/config.toml; grep -q owner ~/.config/yolo/config.toml");
     assert_eq!(colleague.list().len(), 0);
     machine.yolo(&["delete", "b", "--force"]).run().ok();
+}
+
+/// Returns a `yolo` command that names the runtime with the flag, as a user who also has an engine would.
+fn on_the_cluster(machine: &Machine, args: &[&str]) -> Command {
+    let mut yolo = machine.yolo(args);
+    yolo.args(["--runtime", "kubernetes"]).env_remove("YOLO_RUNTIME");
+    yolo
+}
+
+/// Sends a signal to each `kubectl` that the launcher has started. It fails if there is none.
+#[track_caller]
+fn signal_kubectl(launcher: u32, signal: &str) {
+    sh(&format!("children=$(pgrep --parent {launcher} --exact kubectl); kill -{signal} $children"));
+}
+
+#[track_caller]
+fn wait_until_no_pod_is_left(cluster: &Cluster, machine: &Machine) {
+    eventually("no Pod is left", || admin(cluster, machine, "get pods --output=name").is_empty());
+}
+
+#[test]
+fn command_runs_on_the_cluster_and_edits_cross_both_ways_while_it_runs() {
+    let (cluster, machine, _in_use) = alices_machine();
+    let script = "echo ready; echo two >file; git commit -qam two
+                  until [ -s from-host ]; do sleep 0.1; done; cat from-host; pwd; exit 7";
+    let session = Background::start(on_the_cluster(&machine, &["exec"]).args(["--", "bash", "-c", script]));
+    eventually("the commit arrives", || machine.sh("git log -1 --format=%s; cat file") == "two\ntwo");
+    assert_eq!(admin(cluster, &machine, "get pods --output=name").lines().count(), 1);
+    machine.sh("echo host >from-host");
+    let ran = session.finish();
+    assert_eq!((&ran.stdout, ran.status), (&format!("host\n{}/project\n", machine.home.display()), 7), "{ran:#?}");
+    assert_eq!(machine.sh("git status --short"), "?? from-host");
+    wait_until_no_pod_is_left(cluster, &machine);
+}
+
+#[test]
+fn claude_runs_on_the_cluster_and_its_turn_outlasts_a_killed_kubectl() {
+    let (cluster, machine, _in_use) = alices_machine();
+    let prompt = "RUN: touch began; until [ -s go ]; do sleep 0.1; done; echo agent >file; cat go";
+    let mut claude = on_the_cluster(&machine, &[]);
+    let mut claude = claude.args(["-p", prompt]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let has_begun = || machine.home.join("project/began").exists();
+    eventually("its first edit arrives, or yolo ends", || has_begun() || claude.try_wait().unwrap().is_some());
+    assert!(has_begun(), "{:#?}", Ran::from(claude.wait_with_output().unwrap()));
+    signal_kubectl(claude.id(), "KILL");
+    machine.sh("echo host >go");
+    assert_eq!(Ran::from(claude.wait_with_output().unwrap()).ok(), "RESULT: host");
+    assert_eq!(machine.sh("cat file"), "agent");
+    wait_until_no_pod_is_left(cluster, &machine);
+}
+
+#[test]
+#[ignore = "`just test-all` runs it"]
+fn command_loses_nothing_that_a_killed_kubectl_had_not_passed_on() {
+    let (cluster, machine, _in_use) = alices_machine();
+    let mut outage = Outage::start_session(&cluster.bed, "killed.example", machine.yolo(&[]));
+    signal_kubectl(outage.launcher(), "STOP");
+    outage.work_on_both_sides();
+    signal_kubectl(outage.launcher(), "KILL");
+    outage.assert_nothing_is_lost();
+    wait_until_no_pod_is_left(cluster, &machine);
+}
+
+#[test]
+fn command_loses_nothing_when_the_connection_to_the_cluster_drops() {
+    let (cluster, machine, _in_use) = alices_machine();
+    let line = Line::open(NODE, (NODE, 6443));
+    machine.sh(&format!("kubectl config set-cluster test --server=https://{}", line.address));
+    let mut outage = Outage::start_session(&cluster.bed, "dropped.example", machine.yolo(&[]));
+    outage.lose_work_on(&line, Line::cut);
+    outage.assert_nothing_is_lost();
+    wait_until_no_pod_is_left(cluster, &machine);
 }

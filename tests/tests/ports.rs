@@ -1,11 +1,6 @@
 //! The host's services from inside a sandbox, and a sandbox's servers from the host.
 
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
 use std::{
-    fs,
     io::{self, BufRead, BufReader, ErrorKind, Read, Write},
     net::{Shutdown, TcpListener, TcpStream},
     process::{Command, Stdio},
@@ -106,13 +101,6 @@ impl Service {
     }
 }
 
-/// The pid of the carrier of each sandbox that has had one. `kind` is `run` or `branches`.
-fn carriers(engine: &Engine, kind: &str) -> Vec<Pid> {
-    let sandboxes = fs::read_dir(engine.home.join(".local/state/yolo").join(kind)).unwrap().flatten();
-    let pids = sandboxes.filter_map(|sandbox| fs::read_to_string(sandbox.path().join("ports.pid")).ok());
-    pids.map(|pid| Pid::from_raw(pid.parse().unwrap())).collect()
-}
-
 /// Connects to the echo server through a local port, and reads its greeting.
 #[track_caller]
 fn connect(port: u16) -> TcpStream {
@@ -134,8 +122,6 @@ fn granted_port_leads_to_the_hosts_loopback_until_it_is_denied(bed: &Bed, engine
     let mut session = Session::start(engine, &[]);
     assert_eq!(session.sh("greet localhost 6001; greet host 6001; greet localhost 6009"), "closed closed closed");
     assert_eq!(database.accepted(), 0);
-    assert_eq!(carriers(engine, "run"), []);
-    assert_eq!(session.sh("pgrep -cf 'yolo-init rela[y]'"), "0");
     assert_eq!(session.sh(&format!("{}; greet localhost 6005", echo_server("127.0.0.1", 6005))), "listening inside");
 
     engine.yolo(&["allow", "host:6001", "host:6002", "host:6004", "host:6005"]).run().ok();
@@ -197,10 +183,7 @@ fn proxy_keeps_its_rules_for_a_service_on_the_hosts_loopback(bed: &Bed, engine: 
     assert_contains(&docs.all_that_was_sent(), "GET /read");
     assert_eq!(docs.accepted(), 1);
 
-    // With the relay gone, the host's other addresses still work, and the agent can't take the relay's place.
-    kill(carriers(engine, "run")[0], Signal::SIGKILL).unwrap();
-    eventually("the relay has ended", || session.sh("pgrep -cf 'yolo-init rela[y]'") == "0");
-    assert_eq!(session.sh("greet host 5432; greet localhost 5432"), "hello closed");
+    // The agent can't take the link's place.
     let listen = "import socket; socket.create_server((\"127.0.0.1\", 61055), reuse_port=True)";
     assert_contains(&session.sh(&format!("python3 -c '{listen}' 2>&1")), "Address already in use");
     session.0.finish().ok();
@@ -270,8 +253,8 @@ fn branch_sandbox_keeps_its_ports_with_no_launcher(_: &Bed, engine: &Engine) {
     engine.yolo(&["allow", "host:6002"]).run().ok();
     assert_eq!(shell("greet localhost 6001; greet host 6002"), "database\nlater");
 
-    // The next command replaces a carrier that was killed.
-    kill(carriers(engine, "branches")[0], Signal::SIGKILL).unwrap();
+    // The next command replaces a holder that was killed.
+    engine.sh("kill -KILL $(cat ~/.local/state/yolo/branches/*/holder.pid)");
     eventually("the local port is closed", || TcpStream::connect("127.0.0.1:9000").is_err());
     assert_eq!(shell("greet localhost 6002"), "later");
     connect(9000);

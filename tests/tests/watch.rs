@@ -118,11 +118,6 @@ fn session_is_seen_from_anywhere_and_its_launcher_cleans_up_after_a_stop() {
     tmux.expect_row(&["> project", "(session)", "working", "1        -", "On it"]);
     assert_lacks(&tmux.screen_with_styles(), COLOUR);
 
-    // To this one, the sandbox answers as one does that an earlier yolo has started.
-    let docker = r#"case "$*" in *" status "*) echo >>~/asked; exit 2;; esac; PATH=${PATH#*:} exec docker "$@""#;
-    let of_earlier = open(&engine, engine.yolo(&["watch"]).env("PATH", path_with(&engine, "docker", docker)));
-    of_earlier.expect_row(&["> project", "earlier yolo"]);
-
     tmux.resize(3, 2);
     tmux.resize(130, 40);
     eventually("it fills the window", || tmux.screen().lines().nth(39).is_some_and(|row| row.contains("q quit")));
@@ -133,7 +128,6 @@ fn session_is_seen_from_anywhere_and_its_launcher_cleans_up_after_a_stop() {
     tmux.expect("press Enter to go back");
     tmux.send("Enter");
     tmux.expect("q quit");
-    assert_eq!(engine.sh("wc -l <~/asked"), "1");
     tmux.send("xy");
     let ended = session.finish();
     assert_eq!(ended.status, 143, "{ended:?}");

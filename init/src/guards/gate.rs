@@ -21,14 +21,14 @@ pub fn run() -> Result<u8> {
 }
 
 async fn serve(parent: &Parent) -> Result<Infallible> {
-    let GateSettings { layers, log_directory, company, missing_nftables_hint, compose_ports } =
+    let GateSettings { layers, log_directory, company, missing_nftables_hint, compose_ports, link_uid } =
         parent.read_settings()?;
     let log = Log::open(&log_directory, "gate").context("can't open the gate's log")?;
     let watchers = Watchers::open(WATCHERS.as_ref()).context(WATCHERS)?;
     parent::become_user(GATE_UID, &[Capability::CAP_NET_ADMIN])?;
 
     let company_address = company.as_ref().map(|company| (company.host.clone(), company.port));
-    let proxy = yolo_firewall::Proxy { uid: PROXY_UID, port: yolo_proxy::PORT, company: company_address };
+    let proxy = yolo_firewall::Proxy { link_uid, uid: PROXY_UID, port: yolo_proxy::PORT, company: company_address };
     let uses_company_proxy =
         move |name: &Domain| company.as_ref().is_some_and(|company| company.carries(&Destination::Name(name.clone())));
     let policy = Policy::new(layers);
@@ -39,7 +39,6 @@ async fn serve(parent: &Parent) -> Result<Infallible> {
     parent.report_ready(GateReady)?;
     let carry_out = async |order| match order {
         GateOrder::ChangePolicy(layers) => gate.change_policy(Policy::new(layers)),
-        GateOrder::UseRelay(uid) => gate.use_relay(uid),
     };
     Ok(tokio::try_join!(biased; parent.serve_orders(carry_out), gate.serve())?.0)
 }

@@ -54,6 +54,11 @@ impl<Ready: DeserializeOwned, Order: Serialize> Guard<Ready, Order> {
         Pid::from_raw(self.process.id() as i32)
     }
 
+    pub fn end(&mut self) {
+        // It may have ended by itself.
+        let _ = self.process.kill();
+    }
+
     pub fn send_settings(&mut self, settings: &impl Serialize) -> Result<()> {
         self.send(settings)
     }

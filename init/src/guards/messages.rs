@@ -23,6 +23,7 @@ pub struct GateSettings {
     pub company: Option<CompanyProxy>,
     pub missing_nftables_hint: String,
     pub compose_ports: Vec<RangeInclusive<u16>>,
+    pub link_uid: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,8 +37,6 @@ pub struct ProxySettings {
 #[derive(Serialize, Deserialize)]
 pub enum GateOrder {
     ChangePolicy(Vec<Layer>),
-    /// The relay's uid, for as long as there is a relay.
-    UseRelay(Option<u32>),
 }
 
 #[derive(Serialize, Deserialize)]

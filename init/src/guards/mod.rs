@@ -10,7 +10,7 @@ mod messages;
 mod parent;
 pub mod proxy;
 
-use crate::{agent::Variables, trust, user::RELAY_UID};
+use crate::{agent::Variables, trust, user::LINK_UID};
 use anyhow::{Error, Result};
 use handle::Guard;
 use messages::{GateOrder, GateReady, GateSettings, ProxyOrder, ProxyReady, ProxySettings};
@@ -39,7 +39,13 @@ pub fn spawn() -> Result<Spawned> {
 }
 
 impl Spawned {
-    pub fn start(self, policy: &Policy, log_directory: &Path, settings: &BootSettings) -> Result<Starting> {
+    pub fn start(
+        self,
+        policy: &Policy,
+        log_directory: &Path,
+        settings: &BootSettings,
+        has_link: bool,
+    ) -> Result<Starting> {
         let Self(mut guards) = self;
         let held = HeldCredentials::from_environment(policy, settings.login == LoginMode::SignsIn)?;
         let company = CompanyProxy::from_environment()?;
@@ -53,6 +59,7 @@ impl Spawned {
                 .unwrap_or("run `modprobe nf_tables` on the host")
                 .to_owned(),
             compose_ports: settings.compose_ports.clone(),
+            link_uid: has_link.then_some(LINK_UID),
         })?;
 
         // A value that the proxy does not hold must not reach the agent either.
@@ -91,9 +98,10 @@ impl Guards {
         self.proxy.order(&ProxyOrder::WakeWaitingRequests)
     }
 
-    /// Returns once the table sends the host's ports to the relay, or no longer does.
-    pub fn use_relay(&mut self, is_there: bool) -> Result<()> {
-        self.gate.order(&GateOrder::UseRelay(is_there.then_some(RELAY_UID)))
+    /// No request leaves after this, and neither guard writes to the log.
+    pub fn end(mut self) {
+        self.proxy.end();
+        self.gate.end();
     }
 
     /// Returns once the proxy lets this access token through.

@@ -24,8 +24,7 @@ impl History {
     /// `memory/` goes into the prompts of the host's Claude, so the sandbox has its own in that place, which is kept in
     /// `home`. The host's files replace the sandbox's where they are newer.
     pub fn part(&self, home: &Path) -> Part {
-        let own = |target| Mount { source: home.join("memory"), target, writable: true };
-        let mounts = [own(self.on_host.join("memory")), own(self.memory.clone())];
+        let mounts = [Mount { target: self.on_host.join("memory"), ..self.own_memory(home) }, self.own_memory(home)];
         let mut part = Part::of_mounts(mounts);
         for file in files::children(&self.memory).into_iter().filter(|path| path.is_file() && !path.is_symlink()) {
             part.files.push(StartupFile::copy(Path::new("memory").join(file.file_name().unwrap_or_default()), file));
@@ -37,6 +36,10 @@ impl History {
             except: Vec::new(),
         });
         part
+    }
+
+    pub fn own_memory(&self, home: &Path) -> Mount {
+        Mount { source: home.join("memory"), target: self.memory.clone(), writable: true }
     }
 
     pub fn prepare(&self) -> Result<()> {

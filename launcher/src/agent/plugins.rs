@@ -40,7 +40,7 @@ pub fn part(Config { host, project, .. }: &Config) -> Part {
     }
     for target in shared {
         if let Ok(source) = target.canonicalize() {
-            part.mounts.push(Mount { source, target, writable: false });
+            part.lookups.push(Mount { source, target, writable: false });
         }
     }
     for place in marketplaces.values().filter_map(|marketplace| marketplace["installLocation"].as_str()).map(Path::new)
@@ -52,7 +52,7 @@ pub fn part(Config { host, project, .. }: &Config) -> Part {
             Ok(source) if has_users_secret(&source) => {
                 part.note(format!("left out the plugin marketplace {place:?}: its .env or its remote has a secret"));
             }
-            Ok(source) => part.mounts.push(Mount { source, target: place.to_owned(), writable: false }),
+            Ok(source) => part.lookups.push(Mount { source, target: place.to_owned(), writable: false }),
             Err(cause) => part.note(format!("left out the plugin marketplace {place:?}: {cause}")),
         }
     }

@@ -2,9 +2,9 @@
 
 use super::find::Branch;
 use crate::{
-    host::{bounded, one_line},
+    host::one_line,
     runtime::BRANCH_HOME,
-    spec::Input,
+    spec::INIT,
     state::Project,
     workspace::{
         clone::{CloneEnd, Fetched},
@@ -14,28 +14,29 @@ use crate::{
 use anyhow::{Context, Result, bail};
 use std::{
     collections::BTreeMap,
+    io::{self, Read},
+    os::unix::net::UnixStream,
     path::PathBuf,
-    process::{Command, Stdio},
-    thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
+use yolo_protocol::link::process::Streams;
 use yolo_sync::{clone::Survey, link::Link};
 
 /// The agent can make its git take any time.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// Runs an action of the image's `tmux.sh` in the sandbox.
-pub fn script(branch: &Branch, input: Input, args: &[&str]) -> Command {
-    branch.sandbox.enter(input, &[&["/usr/local/lib/yolo/tmux.sh"], args].concat())
-}
-
 /// A link to a new server, which runs as the agent. It closes when `patience` is over, whatever the server sends.
 fn connect(branch: &Branch, patience: Duration) -> Result<Link> {
-    let mut client = branch.sandbox.enter(Input::Stream, &["/usr/local/bin/yolo-init", "files"]);
-    let mut client = client.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    let (input, output) = client.stdout.take().zip(client.stdin.take()).expect("both are piped");
-    thread::spawn(move || bounded::finish(client, patience));
-    Ok(Link::new(input, output))
+    struct Until(UnixStream, Option<Instant>);
+    impl Read for Until {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            // A timeout of zero is an error.
+            self.0.set_read_timeout(self.1.map(|deadline| deadline.saturating_duration_since(Instant::now())))?;
+            self.0.read(buffer)
+        }
+    }
+    let stream = branch.sandbox.spawn(&[INIT, "copy"], Streams::Direct)?;
+    Ok(Link::new(Until(stream.try_clone()?, Instant::now().checked_add(patience)), stream))
 }
 
 fn open(branch: &Branch, patience: Duration) -> Result<CloneEnd> {

@@ -1,19 +1,24 @@
 //! A new branch sandbox, from its request to its first prompt.
 
 use super::{
-    clone,
+    backup, clone,
     describe::{NO_REMOTE_LOGIN, Prepared, SETUP_STEPS},
     end,
     find::Branch,
-    prompt, remote, start,
+    prompt, shared, start,
 };
 use crate::{
     agent::login::Account,
     config::{Config, Flags, Purpose},
-    host::{Host, git, print, program, say},
+    host::{Host, git, print, say},
+    link::{
+        Running,
+        archives::PATIENCE,
+        process::{Foreground, Reads},
+    },
     runtime::INTERRUPTION,
-    sandbox::ports,
-    spec::{Input, prepare_command},
+    sandbox::{self, ports},
+    spec::{HostFiles, prepare_command},
     state::{
         Project,
         branches::{BranchDirectory, BranchRecord},
@@ -24,8 +29,7 @@ use crate::{
     workspace::{clone::starts_at_head, uncommitted::Uncommitted},
 };
 use anyhow::{Context, Result, bail, ensure};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use std::{process::Stdio, sync::atomic::Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use yolo_policy::{Repository, SandboxTable};
 
 pub struct Request {
@@ -57,12 +61,18 @@ pub fn create(host: &Host, request: &Request) -> Result<u8> {
     let dotenv = to_bring.dotenv.iter().map(|path| path.as_path().to_owned()).collect();
     let mut record = BranchRecord { dotenv, ..new_record(request, &config)? };
     let mut prepared = Prepared::new(config, &record, false)?;
-    if let Some(runtime) = prepared.basis.runtime.remote().filter(|_| !request.flags.dry_run) {
+    if !request.flags.dry_run {
         ensure!(prepared.account != Account::None, NO_REMOTE_LOGIN);
-        if let Some(mount) = prepared.config.settings.mounts.first() {
-            bail!("a cluster has none of your machine's files, so it can't mount {:?}", mount.path);
+        if let Some(mount) = prepared
+            .config
+            .settings
+            .mounts
+            .first()
+            .filter(|_| prepared.basis.runtime.abilities().mounts == HostFiles::None)
+        {
+            bail!("this runtime has none of your machine's files, so it can't mount {:?}", mount.path);
         }
-        remote::prepare_for_new(host, runtime)?;
+        shared::prepare_for_new(host, &*prepared.basis.runtime)?;
     }
     check_name_is_free(host, &record)?;
     let directory = BranchDirectory::named(host, &runs::new_sandbox_name());
@@ -70,12 +80,8 @@ pub fn create(host: &Host, request: &Request) -> Result<u8> {
     // The clone is likely to declare the same, which spares a second boot.
     let declared = source.map(|project| tools::in_checkout(&project.workspace)).unwrap_or_default();
     if request.flags.dry_run {
-        let spec = prepared.take_spec(&directory, declared)?;
-        let text = match prepared.basis.runtime.remote() {
-            Some(runtime) => runtime.describe(&spec, &record)?,
-            None => program::display(&prepared.basis.runtime.client(&spec)?)?,
-        };
-        return print(&text).map(|()| 0);
+        let plan = prepared.take_plan(&directory, declared);
+        return print(&sandbox::describe(&prepared.config, &prepared.basis, plan, Some(&record))?).map(|()| 0);
     }
     ports::check_local_ports(&prepared.config)?;
     let is_signed_in = !prepared.account.is_missing(host);
@@ -85,18 +91,22 @@ pub fn create(host: &Host, request: &Request) -> Result<u8> {
     );
     prepared.basis.ensure_image(host)?;
     record.runtime = prepared.basis.runtime.name().to_owned();
-    let branch = Branch { sandbox: prepared.basis.running(&directory.name), directory, record, damage: None };
+    let branch = Branch {
+        sandbox: Running::of_branch(prepared.basis.runtime.clone(), &directory),
+        directory,
+        record,
+        damage: None,
+    };
 
-    // From here on there is something to remove, so a signal ends only the step that is under way.
-    let signal = &*INTERRUPTION;
-    for number in [SIGHUP, SIGINT, SIGTERM] {
-        signal_hook::flag::register_usize(number, signal.clone(), number as usize)?;
-    }
-    let is_interrupted = || signal.load(Relaxed) != 0;
+    // From here on there is something to remove. At a signal the sandbox ends, and with it the step that is under way.
+    let (sandbox, signal) = (branch.sandbox.clone(), &*INTERRUPTION);
+    let signals = Foreground::default();
+    signals.catch_signals(move || drop(sandbox.runtime.remove(&sandbox.name)))?;
     let being_created = register(host, &branch)?;
     store::save(&branch.directory.tools_file(), &declared)?;
-    let is_set_up = boot_and_clone(host, &branch, prepared, source, &to_bring, is_interrupted);
-    if is_interrupted() {
+    let is_set_up = boot_and_clone(&branch, prepared, source, &to_bring);
+    signals.release();
+    if signal.load(Relaxed) != 0 {
         end::remove(&branch)?;
         say(&format!("interrupted, so {} was not created", branch.name()));
         return Ok(128 + signal.load(Relaxed) as u8);
@@ -105,7 +115,7 @@ pub fn create(host: &Host, request: &Request) -> Result<u8> {
     let is_set_up = is_set_up.inspect_err(|_| drop(end::remove(&branch)))?;
     store::remove(&branch.directory.unfinished_mark())?;
     drop(being_created);
-    if let Some(Err(error)) = branch.sandbox.runtime.remote().map(|runtime| runtime.publish(&branch.sandbox.name)) {
+    if let Err(error) = branch.sandbox.runtime.publish(&branch.sandbox.name) {
         say(&format!("your other machines find the sandbox only after a `yolo list` here: {error:#}"));
     }
 
@@ -173,7 +183,7 @@ fn check_name_is_free(host: &Host, new: &BranchRecord) -> Result<()> {
 }
 
 /// Stores the record, marked as unfinished. Returns the lock on that mark.
-pub(super) fn register(host: &Host, branch: &Branch) -> Result<Lock> {
+fn register(host: &Host, branch: &Branch) -> Result<Lock> {
     let _one_at_a_time = BranchDirectory::lock_all(host)?;
     check_name_is_free(host, &branch.record)?;
     let being_created = Lock::wait(&branch.directory.unfinished_mark())?;
@@ -182,23 +192,21 @@ pub(super) fn register(host: &Host, branch: &Branch) -> Result<Lock> {
 
 /// Tells whether `[sandbox] setup` then succeeded.
 fn boot_and_clone(
-    host: &Host,
     branch: &Branch,
     mut prepared: Prepared,
     source: Option<&Project>,
     to_bring: &Uncommitted,
-    is_interrupted: impl Fn() -> bool,
 ) -> Result<bool> {
     let has_setup = !prepared.config.settings.setup.is_empty();
     let lock = branch.lock()?;
     branch.sandbox.runtime.disks().create(&branch.directory)?;
-    start::boot(host, branch, &mut prepared, &lock)?;
+    start::boot(branch, &mut prepared, &lock)?;
     drop(lock);
-    ensure!(!is_interrupted(), "interrupted");
     clone::make(branch, source, to_bring)?;
-    ensure!(!is_interrupted(), "interrupted");
-    start::boot_again_for_other_tools(host, branch, prepared.config, &branch.lock()?)?;
-    ensure!(!is_interrupted(), "interrupted");
-    let mut setup = branch.sandbox.enter(Input::Closed, &prepare_command(SETUP_STEPS));
-    Ok(!has_setup || setup.stdin(Stdio::null()).status()?.success())
+    start::boot_again_for_other_tools(branch, prepared.config, &branch.lock()?)?;
+    if branch.sandbox.runtime.disks().needs_backup(&branch.directory) {
+        backup::save(&branch.directory, &branch.sandbox, PATIENCE)?;
+    }
+    Ok(!has_setup
+        || Foreground::default().run(&branch.sandbox, &prepare_command(SETUP_STEPS), Reads::Nothing)? == Some(0))
 }

@@ -1,10 +1,10 @@
-//! Keeps the denies of remote sandboxes in step with those that their projects have saved on this machine.
+//! Keeps the denies of shared sandboxes in step with those that their projects have saved on this machine.
 
 use super::find::Branch;
 use crate::{
     host::{Host, files, say},
     sandbox::grants,
-    state::{Project, grants::SavedGrants, places::Projects, store},
+    state::{Project, grants::SavedGrants, owed::OwedDenies, places::Projects, store},
 };
 use anyhow::Result;
 use yolo_policy::Change;
@@ -22,22 +22,22 @@ pub(super) fn tell_missed(host: &Host, branch: &Branch) -> Result<()> {
                 continue;
             };
             if branch.is_of(&Project::named(host, &name, &path)?) {
-                denied?.iter().try_for_each(|entry| branch.directory.owe_deny(entry))?;
+                denied?.iter().try_for_each(|entry| OwedDenies::of(&branch.directory.path).add(entry))?;
             }
         }
         store::write(&mark, b"owed\n")?;
     }
-    grants::tell_owed_denies(host, &branch.sandbox)
+    grants::tell_owed_denies(&branch.sandbox)
 }
 
-/// A remote sandbox keeps its denies even while it is stopped, so a saved grant has to take them back there.
+/// A runtime may keep a sandbox's denies even while that is stopped, so a saved grant has to take them back there.
 pub fn forget_denies(host: &Host, project: &Project, grants: &[Change]) {
-    for branch in Branch::all(host) {
-        let Some(remote) = branch.sandbox.runtime.remote().filter(|_| branch.is_of(project)) else { continue };
+    for branch in Branch::all(host).into_iter().filter(|branch| branch.is_of(project)) {
         let forget = |Change { entry, .. }: &Change| {
-            let mut owed = branch.directory.owed_denies()?.into_iter().filter(|(_, denied)| denied == entry);
+            let mut owed =
+                OwedDenies::of(&branch.directory.path).all()?.into_iter().filter(|(_, denied)| denied == entry);
             owed.try_for_each(|(file, _)| store::remove(&file))?;
-            remote.forget_deny(&branch.sandbox.name, entry)
+            branch.sandbox.runtime.forget_deny(&branch.sandbox.name, entry)
         };
         if let Err(error) = grants.iter().try_for_each(forget) {
             say(&format!(

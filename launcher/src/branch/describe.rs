@@ -1,13 +1,13 @@
-//! A branch's sandbox as a spec, with today's image, policy and credentials.
+//! A branch's sandbox as a plan, with today's image, policy and credentials.
 
-use super::login;
 use crate::{
     agent::{self, login::Account, settings::Places},
     config::{Config, Flags, Purpose},
     host::Host,
+    link::Running,
     runtime::{self, BRANCH_HOME},
-    sandbox::{Basis, Particulars, install},
-    spec::{Life, Part, Spec, StartupFile},
+    sandbox::{Basis, Plan},
+    spec::{Part, StartupFile},
     state::{
         Project,
         branches::{BranchDirectory, BranchRecord},
@@ -20,12 +20,12 @@ use crate::{
 use anyhow::Result;
 use std::path::Path;
 use yolo_policy::{Layer, List, SandboxTable};
-use yolo_protocol::Step;
+use yolo_protocol::{LinkSettings, Step};
 
 /// The name of the start-up file with `[sandbox] setup`.
 pub const SETUP_STEPS: &str = "setup.json";
 
-/// A remote sandbox that has `Account::None` is for want of this.
+/// A sandbox that has `Account::None` is for want of this.
 pub const NO_REMOTE_LOGIN: &str = "a `yolo login` can't be shared with a cluster, since only this machine can renew it. Set \
     ANTHROPIC_API_KEY, or CLAUDE_CODE_OAUTH_TOKEN from `claude setup-token`";
 
@@ -49,18 +49,15 @@ pub fn stored_config(host: &Host, record: &BranchRecord) -> Result<Config> {
 
 impl Prepared {
     pub fn new(config: Config, record: &BranchRecord, is_damaged: bool) -> Result<Self> {
-        let name = config.settings.runtime.as_deref();
-        let is_remote =
-            name.is_some_and(|name| runtime::open(&config.host, name).is_ok_and(|it| it.remote().is_some()));
+        let runtime = runtime::choose(&config.host, config.settings.runtime.as_deref())?;
+        let is_unattended = runtime.abilities().starts_unattended;
         // A login's token lasts for hours, and only this machine can renew it.
-        let account = Some(Account::of_user(&config)).filter(|it| !is_remote || it.source().is_none());
+        let account = Some(Account::of_user(&config)).filter(|it| !is_unattended || it.source().is_none());
         let account = account.unwrap_or(Account::None);
-        let (basis, mut parts) = Basis::prepare_for_branch(&config, account)?;
+        let (basis, mut parts) = Basis::prepare(&config, account, runtime)?;
         let home = Path::new(BRANCH_HOME);
         let places = Places { home, claude: &home.join(".claude"), work: &home.join("work") };
-        let settings = agent::settings::parts(&config, &places).into_iter();
-        parts.extend(settings.map(|part| if is_remote { part.with_copies_for_mounts() } else { part }));
-        parts.push(login::part(&config));
+        parts.extend(agent::settings::parts(&config, &places));
         parts.extend([own_part(&config, record)?, uncommitted::credentials(&config, &record.dotenv)?]);
         let has_lost_project =
             record.project.is_some() && config.project.scratch.is_some() && !TrustRecord::exists(&config.project);
@@ -70,23 +67,20 @@ impl Prepared {
         Ok(Self { config, basis, account, parts })
     }
 
-    /// Unless it is for a dry run, the sandbox must be on record by now, and the tools that it lacks are installed.
-    pub fn take_spec(&mut self, directory: &BranchDirectory, declared: Declared) -> Result<Spec> {
-        let (mut parts, declared) = (std::mem::take(&mut self.parts), tools::with_policy(declared, &self.config));
-        if !self.config.dry_run {
-            install::missing_tools(&self.config, &self.basis, &declared)?;
-        }
-        parts.push(tools::part(&self.config, &declared, BRANCH_HOME.as_ref(), &Path::new(BRANCH_HOME).join("work")));
-        parts.push(login::credentials(&self.config, directory)?);
+    pub fn take_plan(&mut self, directory: &BranchDirectory, declared: Declared) -> Plan {
+        let mut parts = std::mem::take(&mut self.parts);
         parts.push(self.basis.runtime.disks().part(directory));
-        let particulars = Particulars {
-            name: &directory.name,
-            host_directory: &directory.path,
-            home: BRANCH_HOME.as_ref(),
-            life: Life::Detached,
+        Plan {
+            sandbox: Running::of_branch(self.basis.runtime.clone(), directory),
+            host_directory: directory.path.clone(),
+            home: BRANCH_HOME.into(),
+            workspace: Path::new(BRANCH_HOME).join("work"),
+            parts,
+            tools: tools::with_policy(declared, &self.config),
             account: self.account,
-        };
-        self.basis.spec(&self.config, particulars, parts)
+            link: LinkSettings::default(),
+            has_project: true,
+        }
     }
 }
 

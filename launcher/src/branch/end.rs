@@ -1,10 +1,10 @@
 //! Stops and removes branch sandboxes, and finishes what a killed yolo has left.
 
-use super::{clone::script, find::Branch, login, start::ensure_disk};
+use super::{backup, find::Branch, start::ensure_disk};
 use crate::{
-    host::{Host, bounded, files},
-    sandbox::ports,
-    spec::Input,
+    host::{Host, files, say},
+    link::process,
+    spec::TMUX_SCRIPT,
     state::{
         say_once,
         store::{self, Lock},
@@ -14,13 +14,22 @@ use anyhow::Result;
 use std::time::Duration;
 
 pub fn stop(host: &Host, branch: &Branch) -> Result<()> {
-    let lock = branch.lock()?;
-    login::mark(&branch.directory, false)?;
-    ports::stop(&branch.directory.path)?;
-    if branch.is_remote() {
+    // A deny waits for the lock, so that is taken only once nothing waits for the sandbox.
+    if branch.starts_unattended() {
         // Claude must not carry on by itself when another machine starts it as it was. It may be stopped already.
-        let _ = bounded::run(&mut script(branch, Input::Closed, &["stopping"]), Duration::from_secs(10));
+        let _ = process::ask(&branch.sandbox, &[TMUX_SCRIPT, "stopping"], b"", Duration::from_secs(10));
     }
+    if branch.sandbox.runtime.disks().needs_backup(&branch.directory)
+        && branch.sandbox.is_running()?
+        && let Err(error) = backup::save_last(branch)
+    {
+        say(&format!(
+            "the last work of {} is only in its volume, which a prune would delete: {error:#}",
+            branch.name()
+        ));
+    }
+    let lock = branch.lock()?;
+    branch.sandbox.end_holder()?;
     branch.sandbox.runtime.remove(&branch.sandbox.name)?;
     ensure_disk(host, branch, &lock)
 }
@@ -29,20 +38,20 @@ pub fn stop(host: &Host, branch: &Branch) -> Result<()> {
 pub fn remove(branch: &Branch) -> Result<()> {
     let (_lock, runtime) = (branch.lock()?, &branch.sandbox.runtime);
     runtime.remove(&branch.sandbox.name)?;
-    ports::stop(&branch.directory.path)?;
-    // With this mark, and with the record removed last, `recover` can finish a removal that is cut short. A remote
-    // sandbox gets none, since the user may work on in it from another machine.
-    if !branch.is_remote() {
+    branch.sandbox.end_holder()?;
+    // With this mark, and with the record removed last, `recover` can finish a removal that is cut short. A sandbox gets
+    // none if the user may work on in it from another machine.
+    if !branch.starts_unattended() {
         store::write(&branch.directory.unfinished_mark(), b"deleting\n")?;
     }
     runtime.disks().remove(&branch.directory)?;
     Ok(files::remove_tree(&branch.directory.path)?)
 }
 
-/// Removes what a killed `create` or `delete` has left, and migrates the disks of stopped sandboxes. Remote ones are
+/// Removes what a killed `create` or `delete` has left, and migrates the disks of stopped sandboxes. Shared ones are
 /// left to `refresh`, so that a cluster that does not answer holds up no other command.
 pub fn recover(host: &Host) {
-    for branch in Branch::all(host).into_iter().filter(|branch| !branch.is_remote()) {
+    for branch in Branch::all(host).into_iter().filter(|branch| !branch.starts_unattended()) {
         // Another yolo may have deleted it meanwhile.
         if let Some(error) = recover_one(host, &branch).err().filter(|_| branch.directory.path.exists()) {
             // The command that the user asked for goes on regardless.

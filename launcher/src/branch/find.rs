@@ -3,7 +3,8 @@
 use crate::{
     config::trust,
     host::{Host, say},
-    runtime::{self, Running},
+    link::Running,
+    runtime,
     state::{
         Project,
         branches::{BranchDirectory, BranchRecord},
@@ -11,7 +12,8 @@ use crate::{
         trust::TrustRecord,
     },
 };
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
+use std::collections::BTreeMap;
 use yolo_policy::Repository;
 
 pub struct Branch {
@@ -23,7 +25,7 @@ pub struct Branch {
 }
 
 impl Branch {
-    /// The oldest first. Of the remote ones, these are the ones that `refresh` has last found.
+    /// The oldest first. Of the shared ones, these are the ones that `refresh` has last found.
     pub fn all(host: &Host) -> Vec<Self> {
         let mut all: Vec<_> = BranchDirectory::all(host)
             .into_iter()
@@ -48,7 +50,7 @@ impl Branch {
                     (runtime, stand_in, Some(format!("{damage:#}")))
                 }
             };
-        Self { sandbox: Running { runtime, name: directory.name.clone() }, directory, record, damage }
+        Self { sandbox: Running::of_branch(runtime, &directory), directory, record, damage }
     }
 
     /// This project's sandbox for the branch `name`, or else the only one there is. A sandbox's own name does as well.
@@ -56,7 +58,7 @@ impl Branch {
         let is_named = |branch: &Self| branch.name() == name || branch.sandbox.name == name;
         let mut all = Self::all(host);
         if !all.iter().any(is_named) {
-            runtime::list_remote(host).failures.iter().for_each(|failure| say(&format!("{failure:#}")));
+            runtime::list_shared(host).failures.iter().for_each(|failure| say(&format!("{failure:#}")));
             all = Self::all(host);
         }
         let (mut found, others): (Vec<_>, Vec<_>) = all.into_iter().partition(is_named);
@@ -98,8 +100,8 @@ impl Branch {
         self.record.remote.as_deref().is_some_and(|own| plain(own) == plain(url))
     }
 
-    pub fn is_remote(&self) -> bool {
-        self.sandbox.runtime.remote().is_some()
+    pub fn starts_unattended(&self) -> bool {
+        self.sandbox.runtime.abilities().starts_unattended
     }
 
     /// Whether another machine has made it.
@@ -123,28 +125,37 @@ impl Branch {
     }
 }
 
-/// The project's branch sandboxes that run, once the local ones that are starting have booted. The remote ones come last.
+/// One that has a holder runs. Each runtime is asked once, about all of the rest.
+pub fn are_running(all: &[&Branch]) -> Vec<Result<bool>> {
+    let (mut answers, mut unsure) = (Vec::from_iter(all.iter().map(|_| Ok(true))), BTreeMap::<_, Vec<_>>::new());
+    for (place, branch) in all.iter().enumerate().filter(|(_, branch)| !branch.sandbox.has_holder()) {
+        // Such sandboxes may be in several places, of which only one answers.
+        unsure
+            .entry((branch.sandbox.runtime.name(), branch.starts_unattended().then_some(place)))
+            .or_default()
+            .push(place);
+    }
+    for places in unsure.into_values() {
+        let names = Vec::from_iter(places.iter().map(|&place| &*all[place].sandbox.name));
+        let found = all[places[0]].sandbox.runtime.are_running(&names);
+        for (number, place) in places.into_iter().enumerate() {
+            let failure = |error| anyhow!("can't tell whether the sandbox for {} runs: {error:#}", all[place].name());
+            answers[place] = found.as_ref().map(|runs| runs[number]).map_err(failure);
+        }
+    }
+    answers
+}
+
+/// The project's branch sandboxes that run, once those that this machine is starting have booted.
 ///
-/// If it is `for_deny`, more count: one whose record is damaged, which may be any project's, and every remote one, which
-/// another machine may start as it is.
+/// If it is `for_deny`, more count: one whose record is damaged, which may be any project's, and each that may start unattended.
 pub fn started_in(host: &Host, project: &Project, for_deny: bool) -> Vec<Result<Running>> {
-    let if_running = |branch: &Branch| -> Result<Option<Running>> {
-        // A remote one may take minutes to start, and must not hold up the others. It is owed a deny until it has booted.
-        let lock = (!branch.is_remote()).then(|| branch.directory.lock()).transpose()?;
-        if matches!(lock, Some(None)) {
-            return Ok(None);
-        }
-        if for_deny && branch.is_remote() {
-            return Ok(Some(branch.sandbox.clone()));
-        }
-        let runs = branch
-            .sandbox
-            .is_running()
-            .with_context(|| format!("can't tell whether the sandbox for {} runs", branch.name()))?;
-        Ok(runs.then(|| branch.sandbox.clone()))
-    };
     let mut all = Branch::all(host);
     all.retain(|branch| branch.is_of(project) || (for_deny && branch.damage.is_some()));
-    all.sort_by_key(Branch::is_remote);
-    all.iter().filter_map(|branch| if_running(branch).transpose()).collect()
+    // A cluster may take minutes to start one, which must not hold up the others. That is owed a deny until it has booted.
+    all.retain(|branch| branch.starts_unattended() || !matches!(branch.directory.lock(), Ok(None)));
+    let (counted, asked): (Vec<_>, Vec<_>) = all.iter().partition(|branch| for_deny && branch.starts_unattended());
+    let running = are_running(&asked).into_iter().zip(asked).filter(|(runs, _)| !matches!(runs, Ok(false)));
+    let running = running.map(|(runs, branch)| runs.map(|_| branch.sandbox.clone()));
+    running.chain(counted.into_iter().map(|branch| Ok(branch.sandbox.clone()))).collect()
 }

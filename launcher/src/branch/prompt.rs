@@ -1,8 +1,9 @@
 //! Gives Claude a prompt in a branch sandbox.
 
-use super::{clone::script, find::Branch};
-use crate::{host::program, spec::Input};
+use super::find::Branch;
+use crate::{link::process, spec::TMUX_SCRIPT};
 use anyhow::{Result, ensure};
+use std::time::Duration;
 use yolo_protocol::spell_out;
 
 /// It may become one argument of Claude Code's, and Linux limits that to 128 KiB.
@@ -20,7 +21,8 @@ pub fn check_length(bytes: usize) -> Result<()> {
 
 /// The sandbox must be running. Claude Code is started if need be, and if it is at work, it queues the prompt.
 pub fn send(branch: &Branch, text: &str) -> Result<()> {
-    program::ask_with(&mut script(branch, Input::Stream, &["prompt"]), as_text(text).as_bytes()).map(drop)
+    process::ask(&branch.sandbox, &[TMUX_SCRIPT, "prompt"], as_text(text).as_bytes(), Duration::from_secs(600))
+        .map(drop)
 }
 
 /// The prompt may be pasted into Claude Code's terminal, where a control character would be a key.

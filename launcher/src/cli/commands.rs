@@ -1,14 +1,7 @@
 //! The commands, with their help.
 
 use super::flags::{DryRunFlag, PolicyFlags, RuntimeFlag, SandboxFlags};
-use crate::{
-    branch,
-    host::Host,
-    runtime::vm::machine,
-    sandbox::{ports::carrier, tokens},
-    session::janitor,
-    state::branches::BranchDirectory,
-};
+use crate::{host::Host, runtime::vm::machine, sandbox::tokens, state::branches::BranchDirectory};
 use clap::{Args, Parser, Subcommand};
 use clap_complete::{ArgValueCandidates, CompletionCandidate};
 use std::{
@@ -325,16 +318,12 @@ Example:
     // The rest are for yolo itself, and for its packaging.
     #[command(name = "__man", hide = true)]
     Man { directory: PathBuf },
-    #[command(name = janitor::COMMAND, hide = true)]
-    Janitor { name: String },
     #[command(name = crate::state::uses::TIDY_COMMAND, hide = true)]
     Tidy,
     #[command(name = machine::COMMAND, hide = true)]
     Machine { description: String },
-    #[command(name = branch::login::FOLLOW_COMMAND, hide = true)]
-    FollowLogin { name: String },
-    #[command(name = carrier::COMMAND, hide = true)]
-    CarryPorts { runtime: String, name: String },
+    #[command(name = crate::link::HOLD_COMMAND, hide = true)]
+    Hold { name: String },
     #[command(name = crate::sandbox::install::COMMAND, hide = true)]
     InstallTools { runtime: String },
     #[command(name = tokens::REFRESH_COMMAND, hide = true)]

@@ -3,7 +3,7 @@
 use crate::{
     disk::{self, Item, Thing},
     host::{Host, files, say},
-    session::janitor,
+    runtime, session,
     state::{Project, homes::Home, places::Projects, tools::ToolStore},
     workspace::past::retention::{self, Keep},
 };
@@ -18,7 +18,7 @@ struct Cleaner<'a> {
 
 pub fn run(host: &Host, all_projects: bool, dry_run: bool) -> Result<u8> {
     if !dry_run {
-        janitor::recover(host);
+        session::recover(host);
     }
     let states =
         if all_projects { files::children(&host.state.join("projects")) } else { vec![Project::here(host)?.state] };
@@ -45,6 +45,12 @@ impl Cleaner<'_> {
     /// Returns false if it is in use.
     fn remove_home(&self, state: &Path, directory: &Path) -> Result<bool> {
         let Some(_home) = Home::take_if_free(self.host, directory.to_owned())? else { return Ok(false) };
+        if let Some(reason) =
+            (!self.dry_run).then(|| runtime::remove_disk_of(self.host, directory)).transpose()?.flatten()
+        {
+            say(&reason);
+            return Ok(false);
+        }
         let size = HumanBytes(files::size_of_tree(directory));
         self.announce(&format!("{directory:?}, with its caches and its copy of the project: {size}"));
         if !self.dry_run {

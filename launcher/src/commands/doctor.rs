@@ -2,10 +2,10 @@
 
 use crate::{
     agent::login::Account,
-    branch,
-    config::{Config, Flags, Purpose},
+    config::{Config, Flags, KEYS, Purpose},
     disk::{self, Thing},
     host::{Host, print},
+    runtime,
     sandbox::{Basis, credentials},
     session::{self, Work},
     state::Project,
@@ -26,7 +26,6 @@ pub fn run(host: &Host, runtime: Option<String>) -> Result<u8> {
         Err(error) => return report.row("runtime and policy", Err(error)).map(|()| 1),
     };
     report.row("runtime and policy", Ok(basis.runtime.name()))?;
-    let is_remote = basis.runtime.remote().is_some();
     report.row("sign-in", way_to_model.as_deref().map_err(|error| anyhow!("{error:#}")))?;
     if let Ok(project) = Project::here(host) {
         let tried = trial::describe(&project.workspace);
@@ -41,7 +40,7 @@ pub fn run(host: &Host, runtime: Option<String>) -> Result<u8> {
     }
     report.row("image", Ok(basis.image()))?;
 
-    let (results, ran) = try_guards(config, is_remote);
+    let (results, ran) = try_guards(config);
     for line in results.lines() {
         if let [verdict, check, detail] = line.splitn(3, '\t').collect::<Vec<_>>()[..] {
             report.row(check, if verdict == "ok" { Ok(detail) } else { Err(anyhow!("{detail}")) })?;
@@ -68,14 +67,10 @@ fn show_disk(host: &Host, report: &mut Report) -> Result<()> {
 }
 
 /// Returns the script's results, as far as it got, and whether it ran to its end.
-fn try_guards(config: Config, is_remote: bool) -> (String, Result<()>) {
+fn try_guards(config: Config) -> (String, Result<()>) {
     // The results go to a file, so that the refusals which the script provokes are not taken for faults.
     let script = ["bash", "-c", include_str!("../../../images/doctor.sh"), "doctor", MARKER];
-    if is_remote {
-        return branch::try_out(config, &script)
-            .map_or_else(|error| (String::new(), Err(error)), |text| (text, Ok(())));
-    }
-    let ran = session::run(&config, &Work::Command(script.map(str::to_owned).into())).and_then(|status| {
+    let ran = session::run(&config, &Work::Trial(script.map(str::to_owned).into())).and_then(|status| {
         ensure!(status == 0, "see the message above");
         Ok(())
     });
@@ -89,21 +84,19 @@ fn prepare(host: &Host, runtime: Option<String>) -> Result<(Config, Basis, Resul
     let of_session = Config::resolve(host, project, &flags, Purpose::Session)?;
 
     let env = [("GITHUB_TOKEN".to_owned().try_into().map_err(Error::msg)?, Text(MARKER.to_owned()))].into();
-    let config = Config::for_yolo_itself(
+    let mut config = Config::for_yolo_itself(
         host,
         SandboxTable { runtime: of_session.settings.runtime.clone(), env, ..SandboxTable::default() },
         false,
     )?;
-    let (basis, _) = Basis::prepare_for_branch(&config, Account::None)?;
-    if let Some(remote) = basis.runtime.remote() {
-        remote.check_access()?;
+    let (basis, _) =
+        Basis::prepare(&config, Account::None, runtime::choose(host, config.settings.runtime.as_deref())?)?;
+    basis.runtime.check_access()?;
+    if basis.runtime.abilities().may_lose_connection {
+        // A trial is no reason to send a key to another machine.
+        config.variables.for_init.retain(|name, _| !KEYS.contains(&name.as_str()));
     }
-    let way_to_model = match (basis.runtime.remote(), Account::of_user(&of_session).source()) {
-        (Some(_), Some(_)) => {
-            Err(anyhow!("a cluster can't have a login; set ANTHROPIC_API_KEY, or CLAUDE_CODE_OAUTH_TOKEN"))
-        }
-        _ => credentials::describe(&of_session),
-    };
+    let way_to_model = credentials::describe(&of_session);
     Ok((config, basis, way_to_model))
 }
 

@@ -7,7 +7,7 @@ use crate::{
     branch,
     config::{Config, Flags, Purpose},
     host::{Host, say},
-    runtime::Running,
+    link::Running,
     sandbox::grants,
     session,
     state::Project,
@@ -36,7 +36,7 @@ pub fn allow(host: &Host, entries: Vec<Entry>, read_only: bool, save: bool) -> R
     for Change { entry, .. } in changes.iter().filter(|change| denied.contains(&change.entry)) {
         say(&format!("{entry} stays denied in later sandboxes. To allow it there too, add --save"));
     }
-    Ok(tell_all(host, sandboxes, &changes))
+    Ok(tell_all(sandboxes, &changes))
 }
 
 pub fn deny(host: &Host, entries: Vec<Entry>) -> Result<u8> {
@@ -47,9 +47,9 @@ pub fn deny(host: &Host, entries: Vec<Entry>) -> Result<u8> {
         project.saved_grants().change(change, &lock)?;
         say(&format!("{} is denied in this project from now on", change.entry));
     }
-    let status = tell_all(host, started(host, &project, true), &changes);
+    let status = tell_all(started(host, &project, true), &changes);
     // This comes last, so that a cluster that does not answer holds up no deny here.
-    Ok(status.max(tell_all(host, branch::newly_found_in(host, &project), &changes)))
+    Ok(status.max(tell_all(branch::newly_found_in(host, &project), &changes)))
 }
 
 fn check_that_each_has_an_effect(host: &Host, project: &Project, changes: &[Change]) -> Result<()> {
@@ -67,9 +67,9 @@ fn started(host: &Host, project: &Project, with_damaged: bool) -> Vec<Result<Run
 }
 
 /// One sandbox that fails or is slow does not keep the others from being told.
-fn tell_all(host: &Host, sandboxes: Vec<Result<Running>>, changes: &[Change]) -> u8 {
+fn tell_all(sandboxes: Vec<Result<Running>>, changes: &[Change]) -> u8 {
     let tell_one = |sandbox: Result<Running>| match sandbox {
-        Ok(sandbox) => changes.iter().filter_map(|change| tell(host, &sandbox, change).err()).collect(),
+        Ok(sandbox) => changes.iter().filter_map(|change| tell(&sandbox, change).err()).collect(),
         Err(failure) => vec![failure],
     };
     let failures: Vec<_> = thread::scope(|threads| {
@@ -91,9 +91,9 @@ pub(super) fn in_words(list: List) -> &'static str {
     }
 }
 
-fn tell(host: &Host, sandbox: &Running, change: &Change) -> Result<()> {
+fn tell(sandbox: &Running, change: &Change) -> Result<()> {
     let (entry, done) = (&change.entry, in_words(change.list));
-    match grants::tell(host, sandbox, change) {
+    match grants::tell(sandbox, change) {
         Ok(()) => say(&format!("{entry} is {done} in {}", sandbox.name)),
         // It has ended meanwhile.
         Err(_) if !sandbox.is_running()? => {}

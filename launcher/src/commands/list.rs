@@ -3,7 +3,7 @@
 use crate::{
     branch::{self, Branch},
     host::{Host, one_line, pretty_json, print, short_duration},
-    sandbox::status,
+    link::status,
     state::places::Projects,
 };
 use anyhow::Result;
@@ -12,7 +12,7 @@ use std::{io::Write, thread};
 use tabwriter::TabWriter;
 use yolo_protocol::status::{State, Status};
 
-/// The counts are known only while the sandbox runs, and only if it is local: to ask each remote one would take a call each.
+/// The counts are known only while the sandbox runs, and has a holder or can get one quickly: on a cluster, that takes a call each.
 #[derive(Serialize)]
 struct Row {
     branch: String,
@@ -30,24 +30,26 @@ struct Row {
 
 pub fn run(host: &Host, json: bool) -> Result<u8> {
     branch::recover(host);
-    let remote_states = branch::refresh(host);
+    let mut states = branch::refresh(host);
     let all = Branch::all(host);
     all.iter().for_each(Branch::report_damage);
+    let own = Vec::from_iter(all.iter().filter(|branch| !branch.starts_unattended()));
+    for (branch, runs) in own.iter().zip(branch::are_running(&own)) {
+        states.extend(runs.ok().map(|runs| (branch.sandbox.name.clone(), if runs { "running" } else { "stopped" })));
+    }
     let rows: Vec<_> = thread::scope(|scope| {
-        let askers: Vec<_> = all
-            .iter()
-            .map(|branch| scope.spawn(|| row(host, branch, remote_states.get(&branch.sandbox.name).copied())))
-            .collect();
+        let askers =
+            all.iter().map(|branch| scope.spawn(|| row(host, branch, states.get(&branch.sandbox.name).copied())));
+        let askers = Vec::from_iter(askers);
         askers.into_iter().map(|asker| asker.join().expect("it does not panic")).collect()
     });
     print(&if json { pretty_json(&rows)? } else { table(&rows)? })?;
     Ok(0)
 }
 
-fn row(host: &Host, branch: &Branch, remote_state: Option<&'static str>) -> Row {
-    let local_state = || branch.sandbox.is_running().ok().map(|runs| if runs { "running" } else { "stopped" });
-    let (record, state) = (&branch.record, if branch.is_remote() { remote_state } else { local_state() });
-    let running = Some(branch).filter(|_| state == Some("running") && !branch.is_remote());
+fn row(host: &Host, branch: &Branch, state: Option<&'static str>) -> Row {
+    let is_quick = !branch.starts_unattended() || branch.sandbox.has_holder();
+    let (record, running) = (&branch.record, Some(branch).filter(|_| state == Some("running") && is_quick));
     let work = running.and_then(|branch| branch::unsaved_work(branch).ok());
     let status = running.and_then(|branch| status::now(&branch.sandbox).ok());
     let activity = match (state, &status) {

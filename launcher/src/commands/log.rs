@@ -3,23 +3,21 @@
 use crate::{
     branch::{self, Branch},
     host::{Host, json_line, print},
-    runtime::Running,
-    spec::Input,
+    link::{Running, status},
     state::{Project, logs},
 };
 use anyhow::{Result, ensure};
 use jiff::{Timestamp, tz::TimeZone};
 use std::{
     collections::BTreeMap,
-    io::{BufRead, BufReader},
-    process::Stdio,
+    net::Shutdown,
     sync::mpsc::{self, Receiver},
     thread,
     time::Duration,
 };
-use yolo_protocol::{Event, Outcome, log::Reader};
+use yolo_protocol::{Event, Outcome, link::Service, log::Reader};
 
-/// A share from a VM sends no file events, so a followed log is read this often.
+/// A session's log is read this often while it is followed.
 const READ_EVERY: Duration = Duration::from_millis(200);
 
 pub struct Options {
@@ -66,19 +64,10 @@ pub fn run(host: &Host, branch: Option<&str>, options: &Options) -> Result<u8> {
 fn read_from_inside(sandboxes: &[Running], follow: bool) -> Result<Receiver<Event>> {
     let (sender, events) = mpsc::channel();
     for sandbox in sandboxes {
-        let mut command = sandbox.init(Input::Stream, if follow { &["log", "--follow"] } else { &["log"] });
-        let (mut child, sender) = (command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?, sender.clone());
-        thread::spawn(move || {
-            let lines =
-                child.stdout.take().into_iter().flat_map(|output| BufReader::new(output).lines().map_while(Result::ok));
-            for event in lines.filter_map(|line| serde_json::from_str(&line).ok()) {
-                // This fails once the log is no longer being shown.
-                if sender.send(event).is_err() {
-                    break;
-                }
-            }
-            child.wait()
-        });
+        let (log, sender) = (sandbox.open(Service::Log)?, sender.clone());
+        (!follow).then(|| log.shutdown(Shutdown::Write)).transpose()?;
+        // This fails once the log is no longer being shown.
+        thread::spawn(move || status::lines(log).try_for_each(|event| sender.send(event).ok()));
     }
     Ok(events)
 }

@@ -5,31 +5,34 @@ use crate::{
     branch,
     config::{Config, Flags, Purpose},
     host::{Host, print, say},
+    link::process::{Foreground, Reads},
+    runtime,
     sandbox::Basis,
     session::{self, Work},
-    spec::Input,
+    spec::INIT,
     state::Project,
 };
-use anyhow::{Error, Result};
-use std::process::Stdio;
+use anyhow::{Context, Error, Result};
 use yolo_policy::{Entry, Layer, Policy};
-use yolo_protocol::shell_status;
 
 pub fn run(host: &Host, flags: &Flags, entry: Option<Entry>) -> Result<u8> {
     let (project, entry_text) = (Project::open(host)?, entry.as_ref().map(Entry::to_string));
-    let args: Vec<_> = ["policy"].into_iter().chain(entry_text.as_deref()).collect();
+    let args: Vec<_> = [INIT, "policy"].into_iter().chain(entry_text.as_deref()).collect();
     if flags.sandbox.allow.is_empty() && flags.sandbox.allow_push.is_empty() && flags.sandbox.ssh.is_none() {
         let sessions = session::started(host, &project, false).into_iter();
         if let Some(sandbox) = sessions.chain(branch::started_in(host, &project, false)).flatten().next() {
-            return Ok(shell_status(sandbox.init(Input::Closed, &args).stdin(Stdio::null()).status()?));
+            return Foreground::default().run(&sandbox, &args, Reads::Nothing)?.context("the sandbox does not answer");
         }
     }
     let config = Config {
         incognito: true,
         ..Config::resolve(host, project, &Flags { incognito: false, ..flags.clone() }, Purpose::Session)?
     };
-    if Basis::prepare(&config, Account::None).is_ok_and(|(basis, _)| basis.has_image()) {
-        let command = ["/usr/local/bin/yolo-init"].into_iter().chain(args).map(str::to_owned).collect();
+    if runtime::choose(host, config.settings.runtime.as_deref())
+        .and_then(|it| Basis::prepare(&config, Account::None, it))
+        .is_ok_and(|(basis, _)| basis.has_image())
+    {
+        let command = args.into_iter().map(str::to_owned).collect();
         return session::run(&config, &Work::Question(command));
     }
     from_the_files_alone(&config, entry.as_ref())

@@ -1,14 +1,13 @@
-//! `yolo port-forward`: a tunnel of its own to one port, for as long as the sandbox runs.
+//! `yolo port-forward`: has the holder publish one more port, for as long as this command runs.
 
 use crate::{
     branch::{self, Branch},
     host::{Host, say},
-    sandbox::ports::tunnel::{self, Tunnel},
     session,
     state::Project,
 };
 use anyhow::{Context, Result};
-use std::net::SocketAddr;
+use std::{io, net::SocketAddr};
 
 /// With no branch, it leads into the project's newest session.
 pub fn run(host: &Host, branch: Option<&str>, local: SocketAddr, port: u16) -> Result<u8> {
@@ -22,14 +21,10 @@ pub fn run(host: &Host, branch: Option<&str>, local: SocketAddr, port: u16) -> R
             .pop()
             .context("no session is running in this project")??,
     };
-    let listener = tunnel::listen(local, port)?;
-    let local = listener.local_addr()?;
-    tunnel::block_on(async {
-        let tunnel = Tunnel::open(&sandbox, None).await?;
-        tunnel.publish(listener, port)?;
-        say(&format!("{local} leads to port {port} in {}, until Ctrl-C", sandbox.name));
-        tunnel.closed().await;
-        say("the sandbox has ended");
-        Ok(0)
-    })
+    let (mut holder, local) = sandbox.publish(local, port)?;
+    say(&format!("{local} leads to port {port} in {}, until Ctrl-C", sandbox.name));
+    // It sends nothing.
+    let _ = io::copy(&mut holder, &mut io::sink());
+    say("the sandbox has ended, or the connection to it");
+    Ok(0)
 }

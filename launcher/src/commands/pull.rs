@@ -24,7 +24,7 @@ pub fn run(host: &Host, runtime: Option<String>, dry_run: bool) -> Result<u8> {
         return Ok(0);
     }
     pulls::record_now(host)?;
-    let (basis, _) = Basis::prepare_for_branch(&config, Account::None)?;
+    let (basis, _) = Basis::prepare(&config, Account::None, runtime)?;
     basis.ensure_image(host)?;
     say(&format!("built {}", basis.image()));
     Ok(0)

@@ -4,7 +4,7 @@ use super::paths::Selection;
 use crate::{
     config::{Config, Flags, Purpose},
     host::{Host, say},
-    session::janitor,
+    session,
     state::Project,
     workspace::{
         earlier,
@@ -17,7 +17,7 @@ use std::path::PathBuf;
 
 pub fn run(host: &Host, paths: &[PathBuf], yes: bool, no: bool) -> Result<u8> {
     let project = Project::open(host)?;
-    janitor::recover(host);
+    session::recover(host);
     earlier::check_crashed_sessions(host, &project)?;
     let flags = Flags { sandbox: Default::default(), incognito: false, dry_run: true };
     // The policy says which further values are secrets. A placeholder that can't be put back is refused.

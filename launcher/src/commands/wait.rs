@@ -3,7 +3,7 @@
 use crate::{
     branch::{self, Branch},
     host::{Host, print, say},
-    sandbox::status::Follower,
+    link::status,
 };
 use anyhow::{Result, bail, ensure};
 use std::{
@@ -55,8 +55,8 @@ fn until_not_working(branch: &Branch, deadline: Option<Instant>) -> Result<Optio
     // One that is starting holds the lock.
     drop(branch.lock()?);
     ensure!(branch.sandbox.is_running()?, "the sandbox for {} is stopped", branch.name());
-    let (follower, (sender, activities)) = (Follower::start(&branch.sandbox)?, mpsc::channel());
-    thread::spawn(move || follower.into_iter().try_for_each(|status| sender.send(status.activity)));
+    let (mut follower, (sender, activities)) = (status::follow(&branch.sandbox)?, mpsc::channel());
+    thread::spawn(move || follower.try_for_each(|status| sender.send(status.activity)));
     let (mut last, mut since) = (activities.recv().ok(), Instant::now());
     while let Some(activity) = last {
         let is_working = activity.state == State::Working;
@@ -72,7 +72,7 @@ fn until_not_working(branch: &Branch, deadline: Option<Instant>) -> Result<Optio
         }
     }
     bail!(
-        "the sandbox for {0} has ended, or is of an earlier yolo. To start it anew: yolo stop {0}; yolo attach {0}",
+        "the sandbox for {0} has ended, or does not answer. To start it anew: yolo stop {0}; yolo attach {0}",
         branch.name()
     )
 }

@@ -2,7 +2,9 @@
 //! name in it may be a link.
 
 use crate::{
-    host::{files, say},
+    host::{Host, files, say},
+    runtime,
+    state::disks::OwnDisk,
     workspace::{
         leftovers::{self, Work},
         places,
@@ -39,7 +41,14 @@ fn without_links(home: &Path, paths: impl Iterator<Item = PathBuf>) -> Vec<PathB
 }
 
 /// The home must be taken. Each directory goes in one step, since half of a copy would look like the agent's deletions.
-pub fn trim(home: &Path) -> Result<()> {
+pub fn trim(host: &Host, home: &Path, is_long_unused: bool) -> Result<()> {
+    // The host has the work of such a disk, and it can go only as a whole.
+    if is_long_unused
+        && matches!(OwnDisk::load(home), Ok(Some(_)))
+        && places::copies(home).keys().all(|key| Work::of(home, key) == Some(Work::Crossed))
+    {
+        runtime::remove_disk_of(host, home)?;
+    }
     let trash = home.join(TRASH);
     files::remove_tree(&trash)?;
     let directories = remakeable(home);

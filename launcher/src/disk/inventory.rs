@@ -4,7 +4,9 @@ use super::homes;
 use crate::{
     host::{Host, files},
     runtime::{self, Runtime},
-    state::{Project, branches::BranchDirectory, held::Held, homes::Home, journal, tools::ToolStore, uses},
+    state::{
+        Project, branches::BranchDirectory, disks::OwnDisk, held::Held, homes::Home, journal, tools::ToolStore, uses,
+    },
     workspace::leftovers,
 };
 use rayon::prelude::*;
@@ -83,7 +85,10 @@ pub fn inventory(host: &Host) -> Vec<Item> {
     things.extend(caches.filter(|path| path.exists()).map(Thing::Cache));
 
     let mut items: Vec<_> = things.into_par_iter().map(|thing| measured(host, thing)).collect();
-    items.retain(|item| item.bytes > 0);
+    // The size of a disk that is a runtime's own is not known.
+    items.retain(|item| {
+        item.bytes > 0 || matches!(&item.thing, Thing::Home(home) if matches!(OwnDisk::load(home), Ok(Some(_))))
+    });
     for runtime in uses::runtimes(host).iter().filter_map(|name| runtime::open(host, name).ok()) {
         // Several runtimes may have one engine build their images.
         let is_listed = |tag: &str| items.iter().any(|it| matches!(&it.thing, Thing::Image(_, own) if own == tag));

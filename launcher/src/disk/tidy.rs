@@ -54,7 +54,9 @@ pub fn drop_item(host: &Host, item: &Item) -> Result<bool> {
     match &item.thing {
         Thing::Home(directory) => {
             let home = Home::take_if_free(host, directory.clone())?;
-            home.map_or(Ok(false), |home| homes::trim(&home.directory).map(|()| true))
+            home.map_or(Ok(false), |home| {
+                homes::trim(host, &home.directory, item.last_used + KEPT_UNUSED < SystemTime::now()).map(|()| true)
+            })
         }
         Thing::Tool(path) | Thing::Cache(path) => {
             let _lock = path.starts_with(&store.path).then(|| store.lock()).transpose()?;
@@ -80,7 +82,7 @@ fn may_be_in_use(host: &Host, last_used: SystemTime) -> bool {
     };
     let is_branch = |branch: &Branch| {
         let created = SystemTime::UNIX_EPOCH + Duration::from_secs(branch.record.created.unsigned_abs());
-        !branch.is_remote() && was_there(created) && branch.sandbox.is_running().unwrap_or(true)
+        !branch.starts_unattended() && was_there(created) && branch.sandbox.is_running().unwrap_or(true)
     };
     RunDirectory::all(host).iter().any(|(run, _)| is_session(run)) || Branch::all(host).iter().any(is_branch)
 }

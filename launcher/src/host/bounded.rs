@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use std::{
     io::{self, Read, Write},
-    process::{Child, Command, Stdio},
+    process::{Command, Stdio},
     sync::mpsc,
     thread,
     time::Duration,
@@ -37,12 +37,7 @@ pub fn ask(command: &mut Command, input: Vec<u8>, patience: Duration, most_bytes
 /// Runs `command` for its effect. If it fails, its first words are the error.
 pub fn run(command: &mut Command, patience: Duration) -> Result<()> {
     let name = command.get_program().display().to_string();
-    let child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
-    finish(child, patience).map_err(|error| anyhow!("{name}: {error}"))
-}
-
-/// The same for a program that has been started, with a pipe for its standard error.
-pub fn finish(mut child: Child, patience: Duration) -> Result<()> {
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
     let (mut stderr, (sender, printed)) = (child.stderr.take().expect("it is piped"), mpsc::channel());
     thread::spawn(move || {
         let mut words = Vec::new();
@@ -51,7 +46,7 @@ pub fn finish(mut child: Child, patience: Duration) -> Result<()> {
     });
     let words =
         printed.recv_timeout(patience).or_else(|_| child.kill().map(|()| format!("it did not end in {patience:?}")))?;
-    ensure!(child.wait()?.success(), words);
+    ensure!(child.wait()?.success(), "{name}: {words}");
     Ok(())
 }
 

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use std::{
     fs::{self, DirBuilder, File, Permissions},
     io::{self, ErrorKind},
-    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, lchown},
+    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, lchown, symlink},
     path::{Path, PathBuf},
 };
 
@@ -47,6 +47,16 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
         text => text.with_context(|| format!("can't read {path:?}"))?,
     };
     serde_json::from_str(text.trim_start_matches('\u{feff}')).with_context(|| format!("can't read {path:?}"))
+}
+
+/// Gives `action` a path of the socket `name` in `directory`. Such a path must be short.
+pub fn with_socket<T>(directory: &Path, name: &str, action: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    if directory.join(name).as_os_str().len() < 100 {
+        return action(&directory.join(name));
+    }
+    let temporary = tempfile::tempdir_in("/tmp")?;
+    symlink(directory, temporary.path().join("in"))?;
+    action(&temporary.path().join("in").join(name))
 }
 
 pub fn set_mode(path: &Path, mode: u32) -> Result<()> {

@@ -38,7 +38,7 @@ pub fn ask_with(command: &mut Command, input: &[u8]) -> Result<String> {
 }
 
 /// Reads at most that many bytes, and closes the pipe.
-fn start_of(pipe: impl Read, most_bytes: u64) -> String {
+pub fn start_of(pipe: impl Read, most_bytes: u64) -> String {
     let mut bytes = Vec::new();
     // A pipe that can't be read has ended.
     let _ = pipe.take(most_bytes).read_to_end(&mut bytes);

@@ -2,14 +2,15 @@
 
 use anyhow::Result;
 use nix::{
-    fcntl::{FcntlArg, OFlag, fcntl},
-    sys::stat::{FileStat, fstat, stat},
-    sys::termios::{FlushArg, SetArg, Termios, tcflush, tcgetattr, tcsetattr},
-    unistd::{getpgrp, tcgetpgrp},
+    errno::Errno,
+    poll::{PollFd, PollFlags, poll},
+    sys::termios::{FlushArg, SetArg, Termios, cfmakeraw, tcdrain, tcflush, tcgetattr, tcsetattr},
+    unistd::{getpgrp, tcgetpgrp, write},
 };
 use std::{
     fs::File,
-    io::{BufRead, BufReader, IsTerminal, Write, stderr, stdin, stdout},
+    io::{self, BufRead, BufReader, IsTerminal, Write, stderr, stdin, stdout},
+    os::fd::BorrowedFd,
 };
 use yolo_protocol::printable;
 
@@ -53,34 +54,41 @@ impl Terminal {
     }
 }
 
-/// Puts standard input back as it was. A client that is killed leaves it raw, and Apple's leaves it non-blocking.
-pub struct SavedInputModes {
-    terminal: Option<Termios>,
-    flags: Option<OFlag>,
-}
+/// While this lasts, each key reaches the program as it is.
+pub struct RawMode(Termios);
 
-impl SavedInputModes {
-    pub fn save() -> Self {
-        let flags = fcntl(stdin(), FcntlArg::F_GETFL).ok().map(OFlag::from_bits_retain);
-        Self { terminal: tcgetattr(stdin()).ok(), flags }
+impl RawMode {
+    /// A job in the background waits here for `fg`.
+    pub fn enter() -> Result<Self> {
+        tcdrain(stdin())?;
+        let mut modes = tcgetattr(stdin())?;
+        let saved = Self(modes.clone());
+        cfmakeraw(&mut modes);
+        Ok(tcsetattr(stdin(), SetArg::TCSANOW, &modes).map(|()| saved)?)
     }
 }
 
-impl Drop for SavedInputModes {
-    /// If the terminal has gone, there is nothing to put back.
+impl Drop for RawMode {
     fn drop(&mut self) {
-        if let Some(modes) = self.terminal.as_ref().filter(|_| is_in_foreground()) {
-            let _ = tcsetattr(stdin(), SetArg::TCSANOW, modes);
-        }
-        if let Some(flags) = self.flags {
-            let _ = fcntl(stdin(), FcntlArg::F_SETFL(flags));
-        }
+        // If the terminal has gone, there is nothing to put back.
+        let _ = tcsetattr(stdin(), SetArg::TCSANOW, &self.0);
     }
 }
 
-pub fn input_is_null() -> bool {
-    let identity = |stat: nix::Result<FileStat>| stat.ok().map(|found| (found.st_dev, found.st_ino));
-    identity(fstat(stdin())) == identity(stat("/dev/null"))
+/// The rows and columns, if standard input is a terminal.
+pub fn size() -> Option<(u16, u16)> {
+    rustix::termios::tcgetwinsize(stdin()).ok().map(|size| (size.ws_row, size.ws_col))
+}
+
+/// Another program may have made the user's stream non-blocking.
+pub fn write_all(stream: BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match write(stream, bytes) {
+            Err(Errno::EAGAIN | Errno::EINTR) => _ = poll(&mut [PollFd::new(stream, PollFlags::POLLOUT)], 100u8),
+            written => bytes = &bytes[written?..],
+        }
+    }
+    Ok(())
 }
 
 pub fn is_in_foreground() -> bool {

@@ -2,22 +2,21 @@
 //! seccomp: `yolo-init` sets all three.
 
 use super::{
+    client::Client,
     engine::BOOT_CAPABILITIES,
-    host_disk::OldVolumes,
     interface::{Disks, Runtime},
     startup_files::mounts_with_files,
+    volumes::{self, Volumes},
 };
 use crate::{
     host::{company, program, say},
-    spec::{Abilities, Build, HostFiles, Input, Mount, Spec},
+    spec::{Abilities, Build, HostFiles, Mount, Spec},
 };
 use anyhow::{Context, Result, bail, ensure};
 use secrecy::ExposeSecret;
 use serde_json::Value;
 use std::{
-    io::{IsTerminal, stdin},
-    os::unix::process::CommandExt,
-    path::Path,
+    path::{Path, PathBuf},
     process::Command,
 };
 
@@ -42,8 +41,7 @@ impl Apple {
         ask(&["--version"]).is_ok()
     }
 
-    /// `None` if there is no such container.
-    fn state(name: &str) -> Result<Option<Value>> {
+    fn containers() -> Result<Vec<Value>> {
         // With no service, none runs. One that merely does not answer may have some.
         let is_off = || {
             command(&["system", "status", "--format", "json"])
@@ -52,8 +50,7 @@ impl Apple {
         };
         let listing = ask(&["list", "--all", "--format", "json"])
             .or_else(|error| if is_off() { Ok("[]".to_owned()) } else { Err(error) });
-        let all: Vec<Value> = serde_json::from_str(&listing?)?;
-        Ok(all.into_iter().find(|container| container["id"] == name).map(|mut found| found["status"]["state"].take()))
+        Ok(serde_json::from_str(&listing?)?)
     }
 }
 
@@ -75,7 +72,14 @@ impl Runtime for Apple {
 
     fn abilities(&self) -> Abilities {
         let own_kernel_hint = Some("run: container system kernel set --recommended --force");
-        Abilities { mounts: HostFiles::Directories, own_kernel_hint, ..Abilities::default() }
+        Abilities {
+            mounts: HostFiles::Directories,
+            maps_user: true,
+            mounts_state: true,
+            has_own_disks: true,
+            own_kernel_hint,
+            ..Abilities::default()
+        }
     }
 
     fn has_image(&self, tag: &str) -> bool {
@@ -103,44 +107,47 @@ impl Runtime for Apple {
 
     fn client(&self, spec: &Spec) -> Result<Command> {
         let mut run = command(&["run", "--rm", "--progress", "none", "--name", &spec.name, "--cap-drop", "ALL"]);
-        run.args(BOOT_CAPABILITIES.iter().flat_map(|name| ["--cap-add", name])).args(input_flags(spec.input));
+        run.args(BOOT_CAPABILITIES.iter().flat_map(|name| ["--cap-add", name]));
         let memory = spec.limits.mebibytes.unwrap_or(MEBIBYTES);
         run.args(["--user", "0:0", "--memory", &format!("{memory}M"), "--shm-size", &format!("{}M", memory / 2)]);
         run.args(spec.limits.cpus.iter().flat_map(|cpus| ["--cpus".to_owned(), cpus.ceil().to_string()]));
         // Of two mounts of one directory, the last sets the host's access for both. It orders them by depth itself.
         let (writable, read_only): (Vec<_>, Vec<_>) = mounts_with_files(spec).into_iter().partition(|one| one.writable);
         for one in read_only.into_iter().chain(writable) {
-            run.args(mount_flags(&one)?);
+            run.args(mount_flags("bind", &one)?);
         }
+        run.args(volume_flags(&volumes::of(spec))?);
         let variables = spec.variables.iter().map(|(name, value)| format!("{name}={value}"));
         run.args(variables.chain(spec.secrets.keys().cloned()).flat_map(|variable| ["--env".to_owned(), variable]));
         run.envs(spec.secrets.iter().map(|(name, value)| (name, value.expose_secret())));
-        run.arg("--workdir").arg(&spec.directory);
-        run.args(["--entrypoint", "yolo-init", &spec.image, "run", "--"]).args(&spec.command);
-        // It fails to relay the keyboard's signals, and gives up at the third.
-        if spec.input == Input::Closed || !stdin().is_terminal() {
-            run.process_group(0);
-        }
+        run.args(["--workdir", "/", "--entrypoint", "yolo-init", &spec.image, "serve"]);
         Ok(run)
     }
 
-    fn exec(&self, name: &str, input: Input, args: &[&str]) -> Command {
-        command(&[&["exec", "--workdir", "/"], input_flags(input), &[name, "yolo-init"], args].concat())
+    fn start(&self, spec: &Spec) -> Result<Option<Client>> {
+        let there = self.volumes()?;
+        for (name, _) in volumes::of(spec).iter().filter(|(name, _)| !there.contains(name)) {
+            // Without a journal, a power cut could damage it.
+            ask(&["volume", "create", "--opt", "journal=ordered", name])?;
+        }
+        volumes::make_mount_points(self, spec)?;
+        Client::start(self.client(spec)?, spec).map(Some)
     }
 
-    fn is_running(&self, name: &str) -> Result<bool> {
-        Ok(Self::state(name)?.is_some_and(|state| state == "running"))
+    fn exec(&self, name: &str, args: &[&str]) -> Command {
+        command(&[&["exec", "--workdir", "/", "--interactive", name, "yolo-init"], args].concat())
     }
 
-    fn signal(&self, name: &str, signal: i32) -> Result<()> {
-        // By name, since a Mac numbers some signals differently.
-        ask(&["kill", "--signal", nix::sys::signal::Signal::try_from(signal)?.as_str(), name]).map(drop)
+    fn are_running(&self, names: &[&str]) -> Result<Vec<bool>> {
+        let all = Self::containers()?;
+        let runs = |name: &&str| all.iter().any(|one| one["id"] == *name && one["status"]["state"] == "running");
+        Ok(names.iter().map(runs).collect())
     }
 
     fn remove(&self, name: &str) -> Result<()> {
         // It may be removing the container itself, which makes `delete` fail.
         for _ in 0..100 {
-            if Self::state(name)?.is_none() {
+            if Self::containers()?.iter().all(|one| one["id"] != name) {
                 return Ok(());
             }
             let _ = ask(&["delete", "--force", name]);
@@ -153,42 +160,38 @@ impl Runtime for Apple {
     }
 }
 
-impl OldVolumes for Apple {
-    fn has_volume(&self, name: &str) -> Result<bool> {
-        self.check()?;
-        Ok(ask(&["volume", "inspect", name]).is_ok())
-    }
-
-    fn with_volume(&self, name: &str, image: &str, program: &[&str]) -> Command {
-        let mut run =
-            command(&["run", "--rm", "--progress", "none", "--user", "0:0", "--entrypoint", program[0], "--mount"]);
-        run.arg(format!("type=volume,source={name},target=/volume")).arg(image).args(&program[1..]);
-        run
+impl Volumes for Apple {
+    fn volumes(&self) -> Result<Vec<String>> {
+        let list = || ask(&["volume", "list", "--quiet"]);
+        // Its service may be off.
+        Ok(list().or_else(|_| self.check().and_then(|()| list()))?.lines().map(str::to_owned).collect())
     }
 
     fn remove_volume(&self, name: &str) -> Result<()> {
-        if self.has_volume(name)? {
-            ask(&["volume", "delete", name])?;
-        }
-        Ok(())
+        ask(&["volume", "delete", name]).map(drop)
+    }
+
+    fn with_volumes(&self, volumes: &[(String, PathBuf)], image: &str, program: &[&str]) -> Result<Command> {
+        let mut run = command(&["run", "--rm", "--progress", "none", "--user", "0:0", "--entrypoint", program[0]]);
+        run.args(volume_flags(volumes)?).arg(image).args(&program[1..]);
+        Ok(run)
     }
 }
 
-fn input_flags(input: Input) -> &'static [&'static str] {
-    match input {
-        Input::Terminal => &["--interactive", "--tty"],
-        Input::Stream => &["--interactive"],
-        Input::Closed => &[],
-    }
+fn volume_flags(volumes: &[(String, PathBuf)]) -> Result<Vec<String>> {
+    let flags = |(name, target): &(String, PathBuf)| {
+        mount_flags("volume", &Mount { source: name.into(), target: target.clone(), writable: true })
+    };
+    Ok(volumes.iter().map(flags).collect::<Result<Vec<_>>>()?.concat())
 }
 
 /// Neither of its two flags can quote, but they have different separators.
-fn mount_flags(Mount { source, target, writable }: &Mount) -> Result<[String; 2]> {
+fn mount_flags(kind: &str, Mount { source, target, writable }: &Mount) -> Result<[String; 2]> {
     ensure!(!source.is_file(), "Apple's container would share all that is beside {source:?}; mount a directory");
     let (from, to) = (source.display(), target.display());
     let has = |separators: &[char]| format!("{from}{to}").contains(separators);
     Ok(if !has(&[',', '=']) {
-        ["--mount".into(), format!("type=bind,source={from},target={to}{}", if *writable { "" } else { ",readonly" })]
+        ["--mount".into(), format!("type={kind},source={from},target={to}{}", if *writable { "" } else { ",readonly" })]
     } else if !has(&[':']) {
         ["--volume".into(), format!("{from}:{to}{}", if *writable { "" } else { ":ro" })]
     } else {
@@ -214,7 +217,7 @@ mod tests {
 
     #[test]
     fn path_gets_the_flag_whose_separators_it_lacks() {
-        let flag = |path| mount_flags(&Mount::in_place(path, true)).map(|[flag, _]| flag).ok();
+        let flag = |path| mount_flags("bind", &Mount::in_place(path, true)).map(|[flag, _]| flag).ok();
         assert_eq!(["/a:b", "/a,b", "/a,b:c"].map(flag), [Some("--mount".into()), Some("--volume".into()), None]);
     }
 }

@@ -1,14 +1,16 @@
 //! Docker and Podman, which share most of a command line.
 
 use super::{
-    host_disk::OldVolumes,
+    client::Client,
+    delivery::DISK_SCRIPT,
     interface::{Disks, Runtime},
-    known_engine::{KnownEngine, Machine, Place},
+    known_engine::{Kind, KnownEngine, Machine, Place},
     startup_files::mounts_with_files,
+    volumes::{self, Volumes},
 };
 use crate::{
-    host::{Host, company, program},
-    spec::{Abilities, Build, HostFiles, Input, Mount, Spec},
+    host::{Host, agent_ids, company, program},
+    spec::{Abilities, Build, HostFiles, Mount, Spec},
 };
 use anyhow::{Result, bail, ensure};
 use nix::{
@@ -19,7 +21,12 @@ use nix::{
     unistd::getuid,
 };
 use secrecy::ExposeSecret;
-use std::{env, path::Path, process::Command, sync::OnceLock};
+use std::{
+    env,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::OnceLock,
+};
 use yolo_protocol::variables;
 
 /// What `yolo-init` needs to boot. It keeps KILL, and the gate NET_ADMIN.
@@ -43,36 +50,47 @@ enum Flavour {
 impl Machine {
     fn of_docker(engine: &Engine) -> Result<Self> {
         // Podman under Docker's name has no such fields, and is then run under its own.
-        let format = "{{.ServerVersion}}|{{.MemTotal}}|{{.MemoryLimit}}|{{.SwapLimit}}|{{.KernelVersion}}|\
-                      {{.OperatingSystem}}|{{.SecurityOptions}} {{.DockerRootDir}}";
+        let format = "{{.ServerVersion}}|{{.MemTotal}}|{{.MemoryLimit}}|{{.SwapLimit}}|{{.PidsLimit}}|{{.KernelVersion}}|\
+                      {{.Architecture}}|{{.OperatingSystem}}|{{.SecurityOptions}} {{.DockerRootDir}}";
         let info = engine.ask(&["info", "--format", format])?;
-        let [version, memory, limits_memory, limits_swap, kernel, system, setup] =
-            info.splitn(7, '|').collect::<Vec<_>>()[..]
+        let [version, memory, limits_memory, limits_swap, limits_pids, kernel, architecture, system, setup] =
+            info.splitn(9, '|').collect::<Vec<_>>()[..]
         else {
             bail!("docker: can't read what `docker info` says")
         };
         ensure!(!version.is_empty(), "docker: its daemon does not answer; start it");
         ensure!(
-            !setup.contains("name=rootless") && !setup.contains("name=userns"),
-            "docker: with rootless or remapped users, only root inside could write to the sandbox's disk; use Podman"
-        );
-        ensure!(
             !setup.contains(" /var/snap/docker/"),
-            "docker: its snap can't read yolo's state in a hidden directory, or start a container with \
-             no-new-privileges; use Podman, or Docker from apt"
+            "docker: its snap can't start a container with no-new-privileges; use Podman, or Docker from apt"
         );
-        let has_hosts_kernel = cfg!(target_os = "linux") && uname()?.release() == kernel;
+        let endpoint = engine.ask(&["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"])?.trim().to_owned();
+        let kind = if !endpoint.starts_with("unix://") {
+            Kind::Elsewhere
+        } else if setup.contains("name=rootless") || setup.contains("name=userns") {
+            Kind::WithOtherUsers
+        } else if !cfg!(target_os = "linux") || uname()?.release() != kernel {
+            Kind::Vm
+        } else if system == "Docker Desktop" {
+            Kind::Neighbour
+        } else {
+            Kind::Host
+        };
         Ok(Self {
             memory_bytes: memory.parse().ok().filter(|_| limits_memory == "true"),
             can_limit_swap: limits_swap == "true",
-            is_host: has_hosts_kernel && system != "Docker Desktop",
-            is_vm: !has_hosts_kernel,
+            can_limit_pids: limits_pids == "true",
+            has_other_architecture: kind == Kind::Elsewhere && architecture != env::consts::ARCH,
+            kind,
+            endpoint,
         })
     }
 
     /// On Linux, `podman info` would take as long as all the rest of a start.
     #[cfg(target_os = "linux")]
     fn of_podman(engine: &Engine) -> Result<Self> {
+        if let Some(endpoint) = ["CONTAINER_CONNECTION", "CONTAINER_HOST"].into_iter().find_map(variables::get) {
+            return Self::of_podmans_service(engine, Kind::Elsewhere, endpoint);
+        }
         engine.ask(&["--version"])?;
         let has_controller = match std::fs::read_to_string("/sys/fs/cgroup/cgroup.controllers") {
             Ok(controllers) => controllers.contains("memory"),
@@ -82,15 +100,20 @@ impl Machine {
         Ok(Self {
             memory_bytes: has_controller.then_some(memory_bytes),
             can_limit_swap: true,
-            is_host: true,
-            is_vm: false,
+            can_limit_pids: true,
+            kind: Kind::Host,
+            ..Self::default()
         })
     }
 
     #[cfg(not(target_os = "linux"))]
     fn of_podman(engine: &Engine) -> Result<Self> {
+        Self::of_podmans_service(engine, Kind::Vm, String::new())
+    }
+
+    fn of_podmans_service(engine: &Engine, kind: Kind, endpoint: String) -> Result<Self> {
         let memory_bytes = engine.ask(&["info", "--format", "{{.Host.MemTotal}}"])?.trim().parse().ok();
-        Ok(Self { memory_bytes, can_limit_swap: true, is_host: false, is_vm: true })
+        Ok(Self { memory_bytes, can_limit_swap: true, can_limit_pids: true, kind, endpoint, ..Self::default() })
     }
 }
 
@@ -121,17 +144,16 @@ impl Engine {
     }
 
     fn machine(&self) -> Machine {
-        self.machine.get().copied().unwrap_or_default()
+        self.machine.get().cloned().unwrap_or_default()
     }
 
     /// There is none for an engine on another machine, nor for Podman in a VM.
     fn place(&self) -> Option<Place> {
         if self.flavour == Flavour::Docker {
-            let endpoint = self.ask(&["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]).ok()?;
-            return Some(Place::DockersSocket(endpoint.trim().strip_prefix("unix://")?.into()));
+            return Some(Place::DockersSocket(self.machine().endpoint.strip_prefix("unix://")?.into()));
         }
         let format = "{{.Host.ServiceIsRemote}} {{.Store.GraphRoot}}/{{.Store.GraphDriverName}}-images/images.json";
-        let info = self.machine().is_host.then(|| self.ask(&["info", "--format", format]))?.ok()?;
+        let info = (self.machine().kind == Kind::Host).then(|| self.ask(&["info", "--format", format]))?.ok()?;
         Some(Place::PodmansListOfImages(info.trim().strip_prefix("false ")?.into()))
     }
 
@@ -176,8 +198,11 @@ impl Runtime for Engine {
     }
 
     fn check(&self) -> Result<()> {
+        if self.machine.get().is_some() {
+            return Ok(());
+        }
         let machine = match self.host.as_ref().and_then(|host| KnownEngine::recall(host, self.name())) {
-            Some(known) => self.known.get_or_init(|| known).machine,
+            Some(known) => self.known.get_or_init(|| known).machine.clone(),
             None if self.flavour == Flavour::Docker => Machine::of_docker(self)?,
             None => Machine::of_podman(self)?,
         };
@@ -186,14 +211,33 @@ impl Runtime for Engine {
     }
 
     fn abilities(&self) -> Abilities {
+        let Machine { kind, has_other_architecture, .. } = self.machine();
+        let has_hosts_files = [Kind::Host, Kind::Neighbour].contains(&kind);
         Abilities {
-            // An engine in a VM may drop the mount of a single file.
-            mounts: if self.machine().is_vm { HostFiles::Directories } else { HostFiles::FilesAndDirectories },
+            mounts: match kind {
+                Kind::Elsewhere => HostFiles::None,
+                // It may drop the mount of a single file.
+                Kind::Vm => HostFiles::Directories,
+                _ => HostFiles::FilesAndDirectories,
+            },
+            maps_user: has_hosts_files || kind == Kind::Vm,
+            mounts_state: has_hosts_files,
+            has_own_disks: !has_hosts_files,
+            has_other_architecture,
             outlives_client: true,
-            relays_keyboard_signals: true,
-            shares_host_kernel: self.machine().is_host,
-            own_kernel_hint: None,
+            may_lose_connection: kind == Kind::Elsewhere,
+            shares_host_kernel: kind == Kind::Host,
+            ..Abilities::default()
         }
+    }
+
+    fn agent_ids(&self, _disk: &str) -> (u32, u32) {
+        // The user's own may be past the 65,536 that such an engine has.
+        if self.abilities().maps_user { agent_ids() } else { (1000, 1000) }
+    }
+
+    fn location(&self) -> Result<String> {
+        self.check().map(|()| self.machine().endpoint)
     }
 
     fn has_image(&self, tag: &str) -> bool {
@@ -205,7 +249,7 @@ impl Runtime for Engine {
         if let (Some(host), None, Some(machine)) = (&self.host, self.known.get(), self.machine.get())
             && let Some(place) = self.place()
         {
-            KnownEngine::remember(host, self.name(), *machine, place);
+            KnownEngine::remember(host, self.name(), machine.clone(), place);
         }
         Ok(())
     }
@@ -213,12 +257,14 @@ impl Runtime for Engine {
     fn build_command(&self, tag: &str, arguments: &[(&str, String)], context: &Path) -> Command {
         let mut command = self.command();
         // On the host's network, a company's resolver and a proxy on localhost work as they do for the user.
-        command.args(["build", "--network=host", "--force-rm", "--tag", tag]).args(self.ulimits());
+        let may_share_network = self.check().is_err() || self.machine().kind != Kind::WithOtherUsers;
+        command.arg("build").args(may_share_network.then_some("--network=host"));
+        command.args(["--force-rm", "--tag", tag]).args(self.ulimits());
         command.args(arguments.iter().map(|(name, value)| format!("--build-arg={name}={value}")));
         // The builder keeps these out of the image.
         let proxies = variables::PROXIES.iter().filter(|name| env::var_os(name).is_some());
         command.args(proxies.map(|name| format!("--build-arg={name}"))).arg(context);
-        if self.check().is_ok() && !self.machine().is_host {
+        if self.machine.get().is_some() && [Kind::Vm, Kind::Neighbour].contains(&self.machine().kind) {
             // There the host's network is the VM's. Docker Desktop, Colima and Podman's machine all know this name.
             command.envs(company::proxies_on_loopback_as("host.docker.internal"));
         }
@@ -237,7 +283,7 @@ impl Runtime for Engine {
 
     fn client(&self, spec: &Spec) -> Result<Command> {
         let mut command = self.command();
-        command.args(["run", "--rm", "--pull=never", "--log-driver=none", "--sig-proxy=true", "--name", &spec.name]);
+        command.args(["run", "--rm", "--pull=never", "--log-driver=none", "--name", &spec.name]);
         command.arg("--cap-drop=ALL").args(BOOT_CAPABILITIES.map(|name| format!("--cap-add={name}")));
         // Under SELinux the other way to share a directory is to relabel the user's files.
         command.args(["--security-opt=no-new-privileges", "--security-opt=label=disable", "--init=false"]);
@@ -245,30 +291,37 @@ impl Runtime for Engine {
             Flavour::Docker => "--add-host=host.docker.internal:host-gateway",
             Flavour::Podman | Flavour::RootlessPodman => "--http-proxy=false",
         });
-        command.arg(format!("--pids-limit={}", spec.limits.pids)).args(self.memory_flags(spec.limits.mebibytes));
+        // `yolo-init` has another way.
+        command.args(self.machine().can_limit_pids.then(|| format!("--pids-limit={}", spec.limits.pids)));
+        command.args(self.memory_flags(spec.limits.mebibytes));
         command.args(spec.limits.cpus.map(|limit| format!("--cpus={limit}")));
-        command.args(input_flags(spec.input)).args(mounts_with_files(spec).iter().map(mount_flag));
+        command.args(mounts_with_files(spec).iter().map(|mount| mount_flag("bind", mount)));
+        command.args(volume_flags(&volumes::of(spec)));
         command.args(spec.variables.iter().map(|(name, value)| format!("--env={name}={value}")));
         for (name, value) in &spec.secrets {
             command.arg(format!("--env={name}")).env(name, value.expose_secret());
         }
-        command.arg("--workdir").arg(&spec.directory);
-        command.args(["--entrypoint=yolo-init", &spec.image, "run", "--"]).args(&spec.command);
+        match spec.disk.as_ref().is_some_and(|disk| disk.takes_files) {
+            true => command.args(["--workdir=/", "--interactive", "--entrypoint", DISK_SCRIPT, &spec.image, "boot"]),
+            false => command.args(["--workdir=/", "--entrypoint=yolo-init", &spec.image, "serve"]),
+        };
         Ok(command)
     }
 
-    fn exec(&self, name: &str, input: Input, args: &[&str]) -> Command {
+    fn start(&self, spec: &Spec) -> Result<Option<Client>> {
+        volumes::make_mount_points(self, spec)?;
+        Client::start(self.client(spec)?, spec).map(Some)
+    }
+
+    fn exec(&self, name: &str, args: &[&str]) -> Command {
         let mut command = self.command();
-        command.args(["exec", "--workdir=/"]).args(input_flags(input)).args([name, "yolo-init"]).args(args);
+        command.args(["exec", "--workdir=/", "--interactive", name, "yolo-init"]).args(args);
         command
     }
 
-    fn is_running(&self, name: &str) -> Result<bool> {
-        Ok(!self.ask(&["ps", "--quiet", &format!("--filter=name={name}")])?.is_empty())
-    }
-
-    fn signal(&self, name: &str, signal: i32) -> Result<()> {
-        self.ask(&["kill", &format!("--signal={signal}"), name]).map(drop)
+    fn are_running(&self, names: &[&str]) -> Result<Vec<bool>> {
+        let running = self.ask(&["ps", "--format={{.Names}}", "--filter=name=yolo-"])?;
+        Ok(names.iter().map(|name| running.lines().any(|line| line == *name)).collect())
     }
 
     fn remove(&self, name: &str) -> Result<()> {
@@ -290,18 +343,23 @@ impl Runtime for Engine {
     }
 }
 
-impl OldVolumes for Engine {
-    fn has_volume(&self, name: &str) -> Result<bool> {
-        Ok(self.ask(&["volume", "ls", "--quiet"])?.lines().any(|listed| listed == name))
+impl Volumes for Engine {
+    fn volumes(&self) -> Result<Vec<String>> {
+        Ok(self.ask(&["volume", "ls", "--quiet"])?.lines().map(str::to_owned).collect())
     }
 
-    fn with_volume(&self, name: &str, image: &str, program: &[&str]) -> Command {
+    fn with_volumes(&self, volumes: &[(String, PathBuf)], image: &str, program: &[&str]) -> Result<Command> {
         let mut command = self.command();
         command.args(["run", "--rm", "--pull=never", "--log-driver=none", "--network=none"]).args(self.user_flags());
-        command.args(["--cap-drop=ALL", "--cap-add=DAC_OVERRIDE", "--security-opt=label=disable"]);
-        command.arg(format!("--volume={name}:/volume:ro"));
-        command.args(["--entrypoint", program[0], image]).args(&program[1..]);
-        command
+        command.args([
+            "--cap-drop=ALL",
+            "--cap-add=CHOWN",
+            "--cap-add=DAC_OVERRIDE",
+            "--cap-add=FOWNER",
+            "--security-opt=label=disable",
+        ]);
+        command.args(volume_flags(volumes)).args(["--entrypoint", program[0], image]).args(&program[1..]);
+        Ok(command)
     }
 
     fn remove_volume(&self, name: &str) -> Result<()> {
@@ -309,20 +367,17 @@ impl OldVolumes for Engine {
     }
 }
 
-fn input_flags(input: Input) -> &'static [&'static str] {
-    match input {
-        // The default keys would swallow Ctrl-P.
-        Input::Terminal => &["--interactive", "--tty", "--detach-keys=ctrl-^,ctrl-^,ctrl-^"],
-        Input::Stream => &["--interactive"],
-        Input::Closed => &[],
-    }
+fn volume_flags(volumes: &[(String, PathBuf)]) -> impl Iterator<Item = String> {
+    volumes.iter().map(|(name, target)| {
+        mount_flag("volume", &Mount { source: name.into(), target: target.clone(), writable: true })
+    })
 }
 
 /// The flag's value is CSV, so a quoted path may hold commas and colons.
-fn mount_flag(Mount { source, target, writable }: &Mount) -> String {
+fn mount_flag(kind: &str, Mount { source, target, writable }: &Mount) -> String {
     let field = |key: &str, path: &Path| format!("\"{key}={}\"", path.to_string_lossy().replace('"', "\"\""));
     let access = if *writable { "" } else { ",readonly" };
-    format!("--mount=type=bind,{},{}{access}", field("source", source), field("target", target))
+    format!("--mount=type={kind},{},{}{access}", field("source", source), field("target", target))
 }
 
 #[cfg(test)]
@@ -369,7 +424,7 @@ mod tests {
 
     #[test]
     fn path_cannot_add_an_option_to_its_mount() {
-        let flag = mount_flag(&Mount::in_place(r#"/a",source=/"#, false));
+        let flag = mount_flag("bind", &Mount::in_place(r#"/a",source=/"#, false));
         assert_eq!(flag, r#"--mount=type=bind,"source=/a"",source=/","target=/a"",source=/",readonly"#);
     }
 }

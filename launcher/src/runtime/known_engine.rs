@@ -16,15 +16,29 @@ use std::{
 };
 
 /// What an engine runs on.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Machine {
     /// `None` where the kernel can't limit memory.
     pub memory_bytes: Option<u64>,
     pub can_limit_swap: bool,
-    pub is_host: bool,
-    /// Whether it is a VM, with which the host shares its directories. Docker Desktop under WSL is neither.
-    #[serde(default)]
-    pub is_vm: bool,
+    pub can_limit_pids: bool,
+    pub kind: Kind,
+    /// Where its client reaches it.
+    pub endpoint: String,
+    pub has_other_architecture: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub enum Kind {
+    Host,
+    /// Docker Desktop under WSL, which has the host's kernel and files, but not its sockets.
+    #[default]
+    Neighbour,
+    /// It is on the host, and its containers' users are none of the host's.
+    WithOtherUsers,
+    /// The host may share its directories with it.
+    Vm,
+    Elsewhere,
 }
 
 /// Where to learn whether an engine has an image.
@@ -42,7 +56,7 @@ pub struct KnownEngine {
 }
 
 impl Stored for KnownEngine {
-    const VERSION: u64 = 2;
+    const VERSION: u64 = 3;
 }
 
 impl KnownEngine {

@@ -2,22 +2,31 @@
 
 mod apple;
 pub mod build;
+mod client;
+mod delivery;
 mod engine;
-mod host_disk;
 mod interface;
 mod known_engine;
 mod kubernetes;
 mod progress;
 pub mod startup_files;
 pub mod vm;
+mod volumes;
 
-use crate::{host::Host, state::branches::BranchDirectory};
+use crate::{
+    host::Host,
+    state::{branches::BranchDirectory, disks::OwnDisk},
+};
 use anyhow::{Context, Result, anyhow};
 use apple::Apple;
+pub use client::Client;
 use engine::Engine;
-pub use interface::{BRANCH_HOME, INTERRUPTION, Listing, Remote, Running, Runtime};
+pub use interface::{BRANCH_HOME, INTERRUPTION, Listing, Runtime};
 use kubernetes::Kubernetes;
-use std::sync::Arc;
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 use vm::Vm;
 
 type Open = fn(&Host) -> Arc<dyn Runtime>;
@@ -62,10 +71,10 @@ fn all(host: &Host) -> impl Iterator<Item = Arc<dyn Runtime>> {
     RUNTIMES.iter().map(move |(_, open)| open(host))
 }
 
-/// The user's sandboxes on every remote runtime.
-pub fn list_remote(host: &Host) -> Listing {
+/// The branch sandboxes that the user's other machines may know too.
+pub fn list_shared(host: &Host) -> Listing {
     let mut whole = Listing::default();
-    for Listing { states, failures } in all(host).filter_map(|runtime| Some(runtime.remote()?.list())) {
+    for Listing { states, failures } in all(host).map(|runtime| runtime.list()) {
         whole.states.extend(states);
         whole.failures.extend(failures);
     }
@@ -73,15 +82,38 @@ pub fn list_remote(host: &Host) -> Listing {
 }
 
 /// For a sandbox whose record is damaged: whichever runtime is running it.
-pub fn find_running(host: &Host, name: &str) -> Option<Running> {
-    let runtime = all(host).find(|runtime| runtime.is_running(name).unwrap_or(false))?;
-    Some(Running { runtime, name: name.to_owned() })
+pub fn find_running(host: &Host, name: &str) -> Option<Arc<dyn Runtime>> {
+    all(host).find(|runtime| runtime.is_running(name).unwrap_or(false))
+}
+
+/// Where a sandbox that has the host's kernel makes its link's socket, given its own directory on the host.
+pub fn link_directory(sandbox: &Path) -> PathBuf {
+    sandbox.join("link")
 }
 
 /// For a branch sandbox whose record is damaged: a runtime that can open its work.
 pub fn guess_for_branch(host: &Host, branch: &BranchDirectory) -> Arc<dyn Runtime> {
-    let running = find_running(host, &branch.name).map(|sandbox| sandbox.runtime);
+    let running = find_running(host, &branch.name);
     let with_its_disk =
         || all(host).find(|runtime| runtime.disks().exists(branch).unwrap_or(false) && runtime.check().is_ok());
     running.or_else(with_its_disk).unwrap_or_else(|| choose(host, None).unwrap_or(Arc::new(Engine::podman(None))))
+}
+
+/// Removes the disk of a session's `home`, if that is a runtime's own. Returns why not, if it may have work that is nowhere else,
+/// or is on another engine than the present one.
+pub fn remove_disk_of(host: &Host, home: &Path) -> Result<Option<String>> {
+    let OwnDisk { name, runtime, location, .. } = match OwnDisk::load(home) {
+        Ok(Some(disk)) => disk,
+        Ok(None) => return Ok(None),
+        Err(damage) => return Ok(Some(format!("{damage:#}. That home is kept, until you delete it and its volumes"))),
+    };
+    let (place, runtime) = (format!("{runtime}'s disk {name}"), open(host, &runtime)?);
+    if OwnDisk::unsaved_mark(home).exists() {
+        return Ok(Some(format!(
+            "{place} is kept, since its session was cut short, and it may have work that has not reached you. The next session brings that"
+        )));
+    } else if runtime.location().ok().as_ref() != Some(&location) {
+        return Ok(Some(format!("{place} is kept, since it is on {location}, which is not in use or does not answer")));
+    }
+    runtime.disks().remove_own(&name).map(|()| None)
 }

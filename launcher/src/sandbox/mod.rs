@@ -1,13 +1,14 @@
-//! What sessions and branch sandboxes have in common.
+//! What sessions and branch sandboxes have in common. `start` reads from top to bottom.
 
 pub mod alerts;
 mod basis;
+mod compose;
 pub mod credentials;
 pub mod grants;
 pub mod install;
-pub mod paste;
 pub mod ports;
-pub mod status;
+mod start;
 pub mod tokens;
 
-pub use basis::{Basis, Particulars, announce, give_directories_to_agent};
+pub use basis::Basis;
+pub use start::{Life, Plan, describe, start};

@@ -3,8 +3,7 @@
 use crate::{
     agent::login::{self, Source, milliseconds_left},
     host::{Host, program, say},
-    runtime::Running,
-    spec::Input,
+    link::Running,
     state,
 };
 use anyhow::Result;
@@ -14,7 +13,7 @@ use std::{
     thread,
     time::{Duration, Instant},
 };
-use yolo_protocol::login::Login;
+use yolo_protocol::{Request, login::Login};
 
 /// The hidden command that runs `session::refresh_login`.
 pub const REFRESH_COMMAND: &str = "__refresh-login";
@@ -41,19 +40,8 @@ pub fn first(host: &Host, source: Source, runtime: &str) -> Result<Option<Login>
     Ok(source.read(host))
 }
 
-/// Returns once the proxy lets this token through, and Claude Code has it.
-pub fn hand_over(sandbox: &Running, login: &Login) -> Result<()> {
-    program::ask_with(&mut sandbox.init(Input::Stream, &["login"]), &serde_json::to_vec(login)?).map(drop)
-}
-
-/// Hands each new token to `sandbox`, which has `current`, for as long as that `is_wanted`.
-pub fn follow(
-    host: &Host,
-    source: Source,
-    sandbox: &Running,
-    mut current: Option<Login>,
-    mut is_wanted: impl FnMut() -> bool,
-) -> Result<()> {
+/// Hands each new token to `sandbox`, which has `current`, for as long as this process lives.
+pub fn follow(host: &Host, source: Source, sandbox: &Running, mut current: Option<Login>) -> Result<()> {
     // Once yolo is upgraded, the kernel no longer tells this path.
     let yolo = env::current_exe()?;
     let ahead_of = |login: &Login| AHEAD.min(milliseconds_left(login) / 2).max(0);
@@ -61,18 +49,14 @@ pub fn follow(
     let (mut pause, mut next_try) = (CHECK_EVERY, Instant::now());
     loop {
         thread::sleep(CHECK_EVERY);
-        if !is_wanted() {
-            return Ok(());
-        }
         let Some(mut newest) = source.read(host) else { continue };
         if source == Source::Stored && milliseconds_left(&newest) <= ahead && Instant::now() >= next_try {
-            let has_worked = sandbox.is_running().unwrap_or(true)
-                && refresh(&yolo, sandbox.runtime.name(), &newest).unwrap_or(false);
+            let has_worked = refresh(&yolo, sandbox.runtime.name(), &newest).unwrap_or(false);
             pause = if has_worked { CHECK_EVERY } else { LONGEST_PAUSE.min(pause * 2) };
             next_try = Instant::now() + pause;
             newest = source.read(host).unwrap_or(newest);
         }
-        if current.as_ref() != Some(&newest) && hand_over(sandbox, &newest).is_ok() {
+        if current.as_ref() != Some(&newest) && sandbox.request(&Request::Login(newest.clone())).is_ok() {
             ahead = ahead_of(&newest);
             current = Some(newest);
         }

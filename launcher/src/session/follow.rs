@@ -1,17 +1,59 @@
-//! Follows Claude Code in the user's terminal, to notify them, and to learn which conversation they can resume.
+//! Follows a session's sandbox: its log, which the host keeps, and Claude Code in the user's terminal.
 
 use crate::{
-    host::notification::notify,
-    runtime::Running,
-    sandbox::{alerts::Alerts, status::Follower},
+    host::{files, notification::notify},
+    link::{Running, status},
+    sandbox::alerts::Alerts,
     state::runs::RunRecord,
 };
+use anyhow::Result;
 use std::{
+    collections::BTreeMap,
+    net::Shutdown,
+    os::unix::net::UnixStream,
+    path::Path,
     sync::{Arc, Mutex},
-    thread,
+    thread::{self, JoinHandle},
+};
+use yolo_protocol::{
+    Event,
+    link::Service,
+    log::{Log, WRITERS},
 };
 
-/// The id of the conversation, as far as it is known.
+pub struct LogCopy {
+    stream: UnixStream,
+    thread: JoinHandle<()>,
+}
+
+impl LogCopy {
+    pub fn start(sandbox: &Running, directory: &Path) -> Result<Self> {
+        files::create_private(directory)?;
+        let (stream, directory) = (sandbox.open(Service::Log)?, directory.to_owned());
+        let events = status::lines::<Event>(stream.try_clone()?);
+        let thread = thread::spawn(move || {
+            let mut logs = BTreeMap::new();
+            for event in events {
+                let writer = WRITERS.into_iter().find(|writer| *writer == event.guard).unwrap_or(WRITERS[0]);
+                // If the disk is full the event is lost, as it would be in the sandbox.
+                let _ = logs
+                    .entry(writer)
+                    .or_insert_with(|| Log::open(&directory, writer))
+                    .as_ref()
+                    .map(|log| log.add(event));
+            }
+        });
+        Ok(Self { stream, thread })
+    }
+
+    /// Returns once it has all that the sandbox has written.
+    pub fn finish(self) {
+        // These fail if the link has ended.
+        let _ = (self.stream.shutdown(Shutdown::Write), self.thread.join());
+    }
+}
+
+/// Notifies the user, and learns the id of the conversation that they can resume.
 #[derive(Default)]
 pub struct Conversation(Arc<Mutex<Option<String>>>);
 
@@ -22,9 +64,7 @@ impl Conversation {
         let id = conversation.0.clone();
         thread::spawn(move || {
             let mut alerts = Alerts::for_session();
-            for status in
-                sandbox.wait_until_ready(|| true).and_then(|()| Follower::start(&sandbox)).into_iter().flatten()
-            {
+            for status in status::follow(&sandbox).into_iter().flatten() {
                 id.lock().expect("it does not panic").clone_from(&status.activity.conversation);
                 alerts.update(&status).iter().for_each(|text| notify(&name, text));
             }

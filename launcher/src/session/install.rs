@@ -1,6 +1,6 @@
 //! Fills the store of tools, in a sandbox that has no agent, no credential and none of a project's files.
 
-use super::run::{Work, run_with};
+use super::{Work, run::run_with};
 use crate::{
     config::Config,
     host::Host,

@@ -1,19 +1,20 @@
 //! A sandbox on the user's own workspace, which lasts as long as the launcher. `run` reads from top to bottom.
 
+mod describe;
+mod disk;
+mod end;
 mod follow;
-mod foreground;
 mod install;
-pub mod janitor;
-mod output;
+mod life;
 mod refresh;
 mod run;
 mod running;
-mod ssh_relay;
 mod summary;
 mod sync;
-mod tether;
 
+pub use describe::Work;
+pub use end::recover;
 pub use install::install_tools;
 pub use refresh::refresh_login;
-pub use run::{Work, run};
-pub use running::{started, stop, when_ready};
+pub use run::run;
+pub use running::{started, stop};

@@ -1,7 +1,7 @@
 //! Refreshes the stored login. Anthropic's terms leave a subscription's tokens to Claude Code, so that does it, in a
 //! sandbox of its own.
 
-use super::run::{Work, run};
+use super::{Work, run};
 use crate::{
     agent::login::Source,
     config::Config,

@@ -1,10 +1,10 @@
 //! The thread that keeps the copy of the workspace in step while the sandbox runs, and what is said once it has ended.
 
-use super::tether::{Canceller, HeldInput, Tethered};
 use crate::{
     config::Config,
     host::{say, terminal::Terminal},
-    runtime::Running,
+    link::{Running, process::Foreground},
+    spec::INIT,
     workspace::{
         live::Starting,
         mask::Masker,
@@ -13,33 +13,50 @@ use crate::{
     },
 };
 use anyhow::{Result, anyhow};
-use signal_hook::consts::SIGKILL;
 use std::{
+    io::{self, PipeWriter},
+    os::unix::net::UnixStream,
     panic,
+    sync::mpsc::{self, Receiver, Sender},
     thread::{self, JoinHandle},
 };
+use yolo_protocol::link::process::Streams;
 
 pub struct Sync {
     thread: JoinHandle<Result<Vec<String>>>,
-    canceller: Canceller,
+    copy: Sender<UnixStream>,
+    is_filled: Receiver<()>,
+    /// To close it says that the agent has ended.
+    agent_runs: PipeWriter,
 }
 
 impl Sync {
-    pub fn start(workspace: Starting, Tethered { links, input, canceller }: Tethered, sandbox: Running) -> Self {
+    /// It reads the host's side while the sandbox boots.
+    pub fn start(workspace: Starting, foreground: Foreground) -> Result<Self> {
+        let ((copy, connected), (filled, is_filled), (agent, agent_runs)) =
+            (mpsc::channel(), mpsc::channel(), io::pipe()?);
         let thread = thread::spawn(move || {
-            let run =
-                || workspace.run(|| links.recv().ok().flatten(), || input.into_iter().for_each(HeldInput::pass_on));
-            let outcome = panic::catch_unwind(panic::AssertUnwindSafe(run))
-                .unwrap_or_else(|_| Err(anyhow!("the agent was ended")));
-            // With nothing crossing, its work would reach no one. It may have ended by itself.
-            outcome.inspect_err(|_| drop(sandbox.runtime.signal(&sandbox.name, SIGKILL)))
+            let run = || workspace.run(|| connected.recv().ok(), || _ = filled.send(()), &agent);
+            let outcome = panic::catch_unwind(panic::AssertUnwindSafe(run));
+            // With nothing crossing, the agent's work would reach no one.
+            outcome.unwrap_or_else(|_| Err(anyhow!("the agent was ended"))).inspect_err(|_| foreground.kill())
         });
-        Self { thread, canceller }
+        Ok(Self { thread, copy, is_filled, agent_runs })
     }
 
-    /// Call it once the sandbox or the runtime's client has ended. Returns what the user is to be told.
+    pub fn connect(&self, sandbox: &Running) -> Result<()> {
+        // If the thread has ended, `finish` says why.
+        sandbox.spawn(&[INIT, "copy"], Streams::Direct).map(|copy| _ = self.copy.send(copy))
+    }
+
+    /// Returns false if that has failed.
+    pub fn wait_until_filled(&self) -> bool {
+        self.is_filled.recv().is_ok()
+    }
+
+    /// Call it once the agent has ended. Returns what the user is to be told.
     pub fn finish(self) -> Result<Vec<String>> {
-        drop(self.canceller);
+        drop((self.copy, self.agent_runs));
         self.thread.join().expect("a panic is caught")
     }
 }

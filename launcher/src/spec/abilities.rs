@@ -3,10 +3,20 @@
 #[derive(Clone, Copy, Default)]
 pub struct Abilities {
     pub mounts: HostFiles,
+    /// Whether the agent has the user's own rights in a mounted directory, so that its home can be on the host.
+    pub maps_user: bool,
+    /// Whether yolo's own files are mounted. If not, they are sent to the sandbox's disk.
+    pub mounts_state: bool,
+    /// Whether new sandboxes get a disk of the runtime's own, and not a directory of the host's.
+    pub has_own_disks: bool,
+    /// Whether its processor is of another kind than the host's.
+    pub has_other_architecture: bool,
     /// Whether a sandbox carries on once the client that started it is killed.
     pub outlives_client: bool,
-    /// Whether the client passes on the signals that it gets from the keyboard.
-    pub relays_keyboard_signals: bool,
+    /// Whether a sandbox may start with no launcher of this machine's near: after a crash, or at another machine's word.
+    pub starts_unattended: bool,
+    /// Whether the connection to a sandbox may drop while that runs on.
+    pub may_lose_connection: bool,
     /// Whether a sandbox has the host's own kernel, and so the same pipes and sockets.
     pub shares_host_kernel: bool,
     /// Where each sandbox has a kernel of its own: what to do if that has no nftables.
@@ -14,9 +24,9 @@ pub struct Abilities {
 }
 
 /// Which of the host's files a runtime can mount.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 pub enum HostFiles {
-    /// It is remote, and has no file system in common with the launcher.
+    /// It has no file system in common with the launcher.
     #[default]
     None,
     Directories,

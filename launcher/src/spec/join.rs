@@ -1,15 +1,20 @@
 //! The one function that makes a whole sandbox out of its parts.
 
-use super::{Abilities, HostFiles, Message, Mount, Part, StartupFile};
-use crate::{config::Secrets, state::tools};
-use anyhow::{Result, bail};
+use super::{Abilities, Disk, Message, Mount, Part, StartupFile, mounts};
+use crate::config::Secrets;
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 use yolo_policy::Layer;
-use yolo_protocol::{BootSettings, RootStep, Step, login::LoginMode, variables};
+use yolo_protocol::{BootSettings, LinkSettings, RootStep, Step, login::LoginMode, variables};
+
+/// The agent's `PATH` may be the user's choice.
+pub const INIT: &str = "/usr/local/bin/yolo-init";
+/// It runs Claude Code in tmux in a branch sandbox, and lets the user in.
+pub const TMUX_SCRIPT: &str = "/usr/local/lib/yolo/tmux.sh";
 
 /// A sandbox, described with no runtime in mind.
 #[derive(Default)]
@@ -20,7 +25,9 @@ pub struct Spec {
     pub host_directory: PathBuf,
     /// The outermost first.
     pub mounts: Vec<Mount>,
-    pub disk_image: Option<PathBuf>,
+    pub disk: Option<Disk>,
+    /// Whether it is a session's.
+    pub ends_with_launcher: bool,
     pub files: Vec<StartupFile>,
     /// The host's directories of the tools that it uses.
     pub tools: BTreeSet<PathBuf>,
@@ -29,10 +36,8 @@ pub struct Spec {
     /// The policy from the host, as `yolo-init` gets it.
     pub layers: Vec<Layer>,
     pub limits: Limits,
-    pub input: Input,
-    /// What `yolo-init` runs as the agent, and where.
-    pub command: Vec<String>,
-    pub directory: PathBuf,
+    /// As in `Part`.
+    pub host_files: Vec<PathBuf>,
     pub messages: Vec<Message>,
 }
 
@@ -44,21 +49,13 @@ pub struct Limits {
     pub cpus: Option<f32>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub enum Input {
-    Terminal,
-    Stream,
-    #[default]
-    Closed,
-}
-
 /// What a sandbox has exactly one of.
 pub struct Outline<'a> {
     pub name: &'a str,
     pub image: &'a str,
     pub host_directory: &'a Path,
     pub home: &'a Path,
-    pub life: Life,
+    pub link: LinkSettings,
     pub login: LoginMode,
     pub is_watched: bool,
     pub limits: Limits,
@@ -68,17 +65,9 @@ pub struct Outline<'a> {
     pub agent_ids: (u32, u32),
 }
 
-pub enum Life {
-    /// It runs one command, and ends with that or with its launcher.
-    Session { command: Vec<String>, directory: PathBuf, input: Input },
-    /// It waits for commands. The launcher's first one is `prepare_command`.
-    Detached,
-}
-
 /// The command that carries out the steps in a start-up file.
 pub fn prepare_command(file: &str) -> Vec<String> {
-    // The agent's `PATH` may be the user's choice.
-    vec!["/usr/local/bin/yolo-init".to_owned(), "prepare".to_owned(), StartupFile::path(file).display().to_string()]
+    vec![INIT.to_owned(), "prepare".to_owned(), StartupFile::path(file).display().to_string()]
 }
 
 impl Spec {
@@ -90,27 +79,34 @@ impl Spec {
 
 /// The order of `parts` matters in two ways alone: a later mount replaces one with the same target, and a later layer
 /// of the policy outranks an earlier one.
-pub fn join(outline: Outline<'_>, parts: Vec<Part>) -> Result<Spec> {
+pub fn join(outline: Outline<'_>, mut parts: Vec<Part>) -> Result<Spec> {
+    let wanted = parts.iter_mut().flat_map(|part| part.mounts.drain(..)).map(|it| (it.target.clone(), it)).collect();
+    let lookups = parts.iter_mut().flat_map(|part| part.lookups.drain(..)).collect();
+    let disk = parts.iter().find_map(|part| part.disk.clone());
+    let (arranged, disk) = mounts::arrange(wanted, lookups, disk, outline.host_directory, outline.abilities)?;
+    parts.push(arranged);
+
     let mut spec = Spec {
         name: outline.name.to_owned(),
         image: outline.image.to_owned(),
         host_directory: outline.host_directory.to_owned(),
+        disk,
         limits: outline.limits,
+        ends_with_launcher: outline.link.wait_for_launcher.is_some(),
         ..Spec::default()
     };
     let mut boot = BootSettings {
         layers: outline.layers.clone(),
         home: Some(outline.home.to_owned()),
         missing_nftables_hint: outline.abilities.own_kernel_hint.map(str::to_owned),
-        is_tethered: matches!(outline.life, Life::Session { .. }),
+        link: outline.link,
         login: outline.login,
         is_watched: outline.is_watched,
         ..BootSettings::default()
     };
-    let (mut mounts, mut steps) = (BTreeMap::new(), Vec::new());
-    let (mut ignored, mut copies) = (Vec::new(), Vec::new());
+    let (mut steps, mut ignored, mut copies) = (Vec::new(), Vec::new(), Vec::new());
     for part in parts {
-        mounts.extend(part.mounts.into_iter().map(|mount| (mount.target.clone(), mount)));
+        spec.mounts.extend(part.mounts);
         copies.extend(part.copies);
         ignored.extend(part.ignored_by_git);
         steps.extend(part.steps);
@@ -119,7 +115,7 @@ pub fn join(outline: Outline<'_>, parts: Vec<Part>) -> Result<Spec> {
         spec.files.extend(part.files);
         spec.tools.extend(part.tools);
         spec.messages.extend(part.messages);
-        spec.disk_image = part.disk_image.or(spec.disk_image);
+        spec.host_files.extend(part.host_files);
         boot.layers.extend(part.layers);
         boot.compose_ports.extend(part.compose_ports);
         boot.layers.splice(..0, part.default_layers);
@@ -129,19 +125,13 @@ pub fn join(outline: Outline<'_>, parts: Vec<Part>) -> Result<Spec> {
         boot.root_steps.extend(part.root_steps);
         boot.log = part.log.or(boot.log);
     }
-    if outline.abilities.mounts == HostFiles::None {
-        mounts.remove(Path::new(tools::IN_SANDBOX));
-    }
-    spec.mounts = mounts.into_values().collect();
-    if let (HostFiles::None, Some(mount)) = (outline.abilities.mounts, spec.mounts.first()) {
-        bail!("this runtime has none of your machine's files, so it can't mount {:?}", mount.source);
-    }
     // The image's /root is closed, and root may have a project there and a home elsewhere.
-    let outermost_in_root = spec.mounts.iter().find(|mount| mount.target.starts_with("/root"));
-    if outermost_in_root.is_some_and(|mount| mount.target != Path::new("/root")) {
+    let volumes = spec.disk.iter().flat_map(|disk| &disk.volumes).map(|volume| &volume.target);
+    let outermost_in_root =
+        spec.mounts.iter().map(|mount| &mount.target).chain(volumes).filter(|it| it.starts_with("/root")).min();
+    if outermost_in_root.is_some_and(|target| target != Path::new("/root")) {
         boot.root_steps.push(RootStep::LetPass("/root".into()));
     }
-    boot.has_copy = !copies.is_empty();
     steps.sort_by_key(Step::phase);
     for step in &mut steps {
         // The user may have mounted a part of their own home there.
@@ -159,19 +149,13 @@ pub fn join(outline: Outline<'_>, parts: Vec<Part>) -> Result<Spec> {
     spec.files.push(StartupFile::text(Spec::GITIGNORE, ignored.join("\n")));
     spec.files.push(StartupFile::text(Spec::STEPS, serde_json::to_string(&steps)?));
     spec.layers = boot.layers;
-    (spec.command, spec.directory, spec.input) = match outline.life {
-        Life::Session { command, directory, input } => {
-            ([prepare_command(Spec::STEPS), vec!["--".to_owned()], command].concat(), directory, input)
-        }
-        Life::Detached => (vec!["sleep".to_owned(), "infinity".to_owned()], "/".into(), Input::Closed),
-    };
     Ok(spec)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::spec::FileContent;
+    use crate::spec::{FileContent, HostFiles};
 
     fn joined(abilities: Abilities, parts: Vec<Part>) -> Result<Spec> {
         let outline = Outline {
@@ -179,7 +163,7 @@ mod tests {
             image: "image",
             host_directory: "/run".as_ref(),
             home: "/home".as_ref(),
-            life: Life::Detached,
+            link: LinkSettings::default(),
             login: LoginMode::None,
             is_watched: false,
             limits: Limits::default(),
@@ -216,13 +200,36 @@ mod tests {
         assert_eq!(file::<Vec<Step>>(&joined(engine(), parts.into()).unwrap(), Spec::STEPS), [check, remove, setup]);
     }
 
+    fn on_own_disk(mounts: &[(&str, &str, bool)], abilities: Abilities) -> Result<Spec> {
+        let mount = |&(source, target, writable): &(&str, &str, bool)| Mount {
+            source: source.into(),
+            target: target.into(),
+            writable,
+        };
+        joined(abilities, vec![Part { disk: Some("disk".into()), ..Part::of_mounts(mounts.iter().map(mount)) }])
+    }
+
     #[test]
-    fn remote_runtime_gets_a_whole_sandbox_with_no_mount() {
-        let files = Part { files: vec![StartupFile::text("a", "b")], ..Part::default() };
-        let spec = joined(Abilities::default(), vec![files]).unwrap();
-        assert!(spec.files.iter().any(|file| file.name == Path::new("a")));
-        assert_eq!(spec.mounts, []);
-        let refused = joined(Abilities::default(), vec![Part::of_mounts([Mount::in_place("/a", false)])]);
+    fn runtime_that_sees_no_file_gets_volumes_for_the_home_and_refuses_the_users_mounts() {
+        let own = [("/run/home", "/home", true), ("/run/claude", "/home/.claude", true), ("/run/copy", "/srv", true)];
+        let spec =
+            on_own_disk(&[&own[..], &[("/state/login", "/yolo/login", true)]].concat(), Abilities::default()).unwrap();
+        let disk = spec.disk.unwrap();
+        let targets = Vec::from_iter(disk.volumes.iter().map(|volume| volume.target.to_str().unwrap()));
+        assert_eq!(
+            (targets, spec.mounts, disk.lent.len()),
+            (vec!["/home", "/srv", "/yolo/login", "/yolo/disk"], vec![], 1)
+        );
+        let refused = on_own_disk(&[("/a", "/a", false)], Abilities::default());
         assert!(refused.is_err_and(|error| error.to_string().contains("can't mount \"/a\"")));
+    }
+
+    #[test]
+    fn copy_below_a_read_only_mount_has_a_volume_of_its_own() {
+        let mounts =
+            [("/run/home", "/home", true), ("/home/src", "/home/src", false), ("/run/copy", "/home/src/app", true)];
+        let spec = on_own_disk(&mounts, engine()).unwrap();
+        assert_eq!(spec.disk.unwrap().volumes[1].target, Path::new("/home/src/app"));
+        assert_eq!(spec.mounts, [Mount::in_place("/home/src", false)]);
     }
 }

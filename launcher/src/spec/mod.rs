@@ -3,9 +3,11 @@
 mod abilities;
 mod build;
 mod join;
+mod mounts;
 mod part;
 
 pub use abilities::{Abilities, HostFiles};
 pub use build::Build;
-pub use join::{Input, Life, Limits, Outline, Spec, join, prepare_command};
-pub use part::{FileContent, Message, Mount, PRIVATE, Part, STARTUP_FILES, StartupFile};
+pub use join::{INIT, Limits, Outline, Spec, TMUX_SCRIPT, join, prepare_command};
+pub use mounts::{Disk, Volume};
+pub use part::{DISK, FileContent, Message, Mount, PRIVATE, Part, STARTUP_FILES, StartupFile};

@@ -11,12 +11,16 @@ use yolo_protocol::{RootStep, Step};
 
 /// Where the sandbox sees its start-up files, read-only.
 pub const STARTUP_FILES: &str = "/yolo/seed";
+/// Where the sandbox has a disk of the runtime's own.
+pub const DISK: &str = "/yolo/disk";
 /// The agent can't enter this directory.
 pub const PRIVATE: &str = "/yolo/private";
 
 #[derive(Default)]
 pub struct Part {
     pub mounts: Vec<Mount>,
+    /// Read-only mounts that may as well be links, to a mount elsewhere or to a copy.
+    pub lookups: Vec<Mount>,
     /// Where the sandbox has a copy of a directory of the user's, which the launcher keeps in step.
     pub copies: Vec<PathBuf>,
     /// The directories of the tools' store that the sandbox uses. A runtime that can't mount the store copies these.
@@ -40,8 +44,8 @@ pub struct Part {
     pub ignored_by_git: Vec<String>,
     /// Where `yolo-init` writes the log.
     pub log: Option<PathBuf>,
-    /// Where the runtime is to put the sandbox's disk image.
-    pub disk_image: Option<PathBuf>,
+    /// The name of the sandbox's disk, if that is the runtime's own.
+    pub disk: Option<String>,
     pub messages: Vec<Message>,
     /// The files that this part was made from, and that the host's programs take orders from. One that is in a workspace is
     /// guarded there.
@@ -111,16 +115,6 @@ impl Part {
             Mount { source: directory.to_owned(), target: "/run/yolo/log".into(), writable: false },
         ];
         Self { log: Some(writable), ..Self::of_mounts(mounts) }
-    }
-
-    /// For a runtime that has none of the host's files: each read-only mount becomes a copy among the start-up files.
-    pub fn with_copies_for_mounts(mut self) -> Self {
-        for Mount { source, target, .. } in self.mounts.extract_if(.., |mount| !mount.writable) {
-            let name = Path::new("copies").join(target.strip_prefix("/").unwrap_or(&target));
-            self.root_steps.push(RootStep::Link { path: target, target: StartupFile::path(&name) });
-            self.files.push(StartupFile::copy(name, source));
-        }
-        self
     }
 
     pub fn set(&mut self, name: &str, value: impl ToString) {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use std::path::PathBuf;
-use yolo_policy::{Entry, SandboxTable};
+use yolo_policy::SandboxTable;
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct BranchRecord {
@@ -54,16 +54,6 @@ impl Stored for BranchRecord {
         fields.insert("flags".to_owned(), flags);
         fields.insert("incognito".to_owned(), (old["incognito"] == true).into());
     }
-}
-
-/// A deny that a remote sandbox has yet to be told of.
-#[derive(Serialize, Deserialize)]
-struct OwedDeny {
-    entry: Entry,
-}
-
-impl Stored for OwedDeny {
-    const VERSION: u64 = 1;
 }
 
 #[derive(Clone)]
@@ -113,20 +103,6 @@ impl BranchDirectory {
         self.record_file().exists()
     }
 
-    /// Each has a file of its own, so this needs no lock.
-    pub fn owe_deny(&self, entry: &Entry) -> Result<()> {
-        let file = self.path.join("owed-denies").join(format!("{:x}.json", fastrand::u64(..)));
-        store::save(&file, &OwedDeny { entry: entry.clone() })
-    }
-
-    /// Each comes with its file, which is to be removed once the sandbox has been told.
-    pub fn owed_denies(&self) -> Result<Vec<(PathBuf, Entry)>> {
-        let mut files = files::children(&self.path.join("owed-denies"));
-        files.retain(|file| file.extension().is_some_and(|extension| extension == "json"));
-        let read = |file: PathBuf| store::load(&file).map(|owed| owed.map(|OwedDeny { entry }| (file, entry)));
-        files.into_iter().filter_map(|file| read(file).transpose()).collect()
-    }
-
     /// Records that another machine has made the sandbox.
     pub fn mark_as_adopted(&self) -> Result<()> {
         store::write(&self.path.join("adopted"), b"made on another machine\n")
@@ -149,11 +125,6 @@ impl BranchDirectory {
     /// This file is there while the sandbox is being created or deleted.
     pub fn unfinished_mark(&self) -> PathBuf {
         self.path.join("unfinished")
-    }
-
-    /// This file is there while the sandbox runs on the stored login. Its text differs for each boot.
-    pub fn login_mark(&self) -> PathBuf {
-        self.path.join("uses-login")
     }
 
     pub fn tools_file(&self) -> PathBuf {

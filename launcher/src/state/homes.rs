@@ -1,7 +1,7 @@
 //! The homes of a project's sessions. A home has one sandbox at a time, so that none can swap a mount point for a link
 //! as another starts.
 
-use super::{Project, runs::RunDirectory, store::Lock};
+use super::{Project, disks::OwnDisk, runs::RunDirectory, store::Lock};
 use crate::host::{Host, files};
 use anyhow::Result;
 use std::{
@@ -12,26 +12,40 @@ use std::{
 
 pub struct Home {
     pub directory: PathBuf,
+    /// With one, the directory has only the records, and what has been saved from that disk.
+    pub disk: Option<OwnDisk>,
     _lock: Option<Lock>,
 }
 
 impl Home {
     /// A home that is dropped with the run.
-    pub fn temporary(run: &RunDirectory) -> Self {
-        Self { directory: run.path.join("own"), _lock: None }
+    pub fn temporary(run: &RunDirectory, disk: Option<OwnDisk>) -> Self {
+        Self { directory: run.path.join("own"), disk, _lock: None }
     }
 
     /// The project's first home, for a dry run.
-    pub fn first(project: &Project) -> Self {
-        Self { directory: project.state.join("homes/1"), _lock: None }
+    pub fn first(project: &Project, disk: Option<OwnDisk>) -> Self {
+        Self { directory: project.state.join("homes/1"), disk, _lock: None }
     }
 
-    /// Takes the project's first home that is free.
-    pub fn take(host: &Host, project: &Project) -> Result<Self> {
-        for number in 1.. {
-            let directory = project.state.join("homes").join(number.to_string());
+    /// Takes the project's first home that is free, and is on a disk like `wanted`. One that is on the host already stays in
+    /// use, if the runtime `can_use_host`.
+    pub fn take(host: &Host, project: &Project, wanted: Option<OwnDisk>, can_use_host: bool) -> Result<Self> {
+        // A disk that has work of which the host has nothing goes first.
+        let unsaved = Self::all_of(&project.state).into_iter().filter(|home| OwnDisk::unsaved_mark(home).exists());
+        for directory in unsaved.chain((1..).map(|number: u32| project.state.join("homes").join(number.to_string()))) {
             files::create_private(&directory)?;
-            if let Some(home) = Self::take_if_free(host, directory)? {
+            let Some(mut home) = Self::take_if_free(host, directory)? else { continue };
+            let fits = match (OwnDisk::load(&home.directory), &wanted) {
+                (Ok(Some(own)), Some(wanted)) => home.disk.insert(own).is_like(wanted),
+                (Ok(None), Some(wanted)) if !home.directory.join("home").exists() => {
+                    home.disk = Some(wanted.clone());
+                    true
+                }
+                (Ok(None), _) => can_use_host,
+                _ => false,
+            };
+            if fits {
                 // This is when it was last used.
                 File::open(&home.directory)?.set_modified(SystemTime::now())?;
                 return Ok(home);
@@ -49,6 +63,6 @@ impl Home {
         // A sandbox outlives a killed launcher's lock for a moment, but not its record.
         let is_in_use =
             RunDirectory::all(host).iter().any(|(_, record)| record.as_ref().is_ok_and(|its| its.home == directory));
-        Ok((!is_in_use).then_some(Self { directory, _lock: Some(lock) }))
+        Ok((!is_in_use).then_some(Self { directory, disk: None, _lock: Some(lock) }))
     }
 }

@@ -3,6 +3,7 @@
 pub mod branches;
 pub mod checkpoints;
 pub mod digests;
+pub mod disks;
 mod git_places;
 pub mod grants;
 pub mod held;
@@ -12,6 +13,7 @@ pub mod login;
 pub mod logs;
 mod notes;
 pub mod objects;
+pub mod owed;
 pub mod places;
 pub mod ports;
 pub mod project;

@@ -1,12 +1,7 @@
 //! The ports that lead into and out of one running sandbox, kept in its own directory. Most sandboxes have none, and
-//! then none of these files.
+//! then no record.
 
-use super::{
-    branches::BranchDirectory,
-    runs::RunDirectory,
-    store::{self, Lock, Stored},
-};
-use crate::host::Host;
+use super::store::{self, Lock, Stored};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeSet, path::PathBuf};
@@ -29,13 +24,7 @@ pub struct PortFiles {
 }
 
 impl PortFiles {
-    /// Those of the session or branch sandbox that has this name.
-    pub fn of(host: &Host, sandbox: &str) -> Self {
-        let branch = BranchDirectory::named(host, sandbox).path;
-        Self { directory: if branch.is_dir() { branch } else { RunDirectory::named(host, sandbox).path } }
-    }
-
-    /// Whoever changes the record, or starts or signals the carrier, holds this.
+    /// Whoever changes the record holds this.
     pub fn lock(&self) -> Result<Lock> {
         Lock::wait(&self.directory.join("ports.lock"))
     }
@@ -50,11 +39,6 @@ impl PortFiles {
             true if self.record_file().exists() => store::remove(&self.record_file()),
             true => Ok(()),
         }
-    }
-
-    /// The carrier keeps this file locked, with its pid in it.
-    pub fn pid_file(&self) -> PathBuf {
-        self.directory.join("ports.pid")
     }
 
     fn record_file(&self) -> PathBuf {

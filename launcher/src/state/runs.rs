@@ -42,13 +42,6 @@ pub(super) fn add_project_name(fields: &mut Map<String, Value>) {
     fields.insert("project".to_owned(), project.into());
 }
 
-impl RunRecord {
-    /// The first thing that `yolo-init` does is to open its log.
-    pub fn has_booted(&self) -> bool {
-        !files::children(&self.log).is_empty()
-    }
-}
-
 pub fn new_sandbox_name() -> String {
     format!("yolo-{:012x}", fastrand::u64(..1 << 48))
 }
@@ -83,9 +76,11 @@ impl RunDirectory {
     }
 
     /// Returns the lock that shows the launcher to be alive.
-    pub fn create(&self, record: &RunRecord) -> Result<Lock> {
-        files::create_private(&self.path)?;
-        let lock = Lock::wait(&self.path)?;
-        store::save(&self.path.join("record.json"), record).map(|()| lock)
+    pub fn create(&self) -> Result<Lock> {
+        files::create_private(&self.path).and_then(|()| Lock::wait(&self.path))
+    }
+
+    pub fn save(&self, record: &RunRecord) -> Result<()> {
+        store::save(&self.path.join("record.json"), record)
     }
 }

@@ -23,7 +23,6 @@ pub struct CopyEnd {
     /// What the copy has said unasked, since each of these was last cleared.
     pub has_changed: bool,
     pub is_awaited: bool,
-    pub has_agent_ended: bool,
     /// Where contents wait, until the pass is over.
     incoming: PathBuf,
 }
@@ -33,7 +32,7 @@ pub type Outcome<T> = io::Result<Result<T>>;
 
 impl CopyEnd {
     pub fn new(link: Link, incoming: PathBuf) -> Self {
-        Self { link, has_changed: false, is_awaited: false, has_agent_ended: false, incoming }
+        Self { link, has_changed: false, is_awaited: false, incoming }
     }
 
     /// Reads one report. Returns it unless it is one that comes unasked.
@@ -41,7 +40,6 @@ impl CopyEnd {
         match self.link.receive()? {
             Report::Changed => self.has_changed = true,
             Report::Awaited => self.is_awaited = true,
-            Report::AgentEnded => self.has_agent_ended = true,
             report => return Ok(Some(report)),
         }
         Ok(None)

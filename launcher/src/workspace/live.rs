@@ -23,7 +23,11 @@ use nix::{
     poll::{PollFd, PollFlags, PollTimeout, poll},
 };
 use std::{
-    os::fd::{AsFd, OwnedFd},
+    io::{self, PipeReader, Read},
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::net::UnixStream,
+    },
     path::PathBuf,
     thread,
     time::{Duration, Instant},
@@ -65,24 +69,32 @@ impl Starting {
         }
     }
 
-    /// `connect` waits for the sandbox, and gives the two directions of the link. `when_filled` is called as the agent
-    /// starts. Returns what the user is to be told, once the agent has ended and all has crossed.
+    /// `connect` waits for the sandbox's copy. Once `when_filled` is called, the agent may start, and `agent` is to be closed at
+    /// its end. Returns what the user is to be told, once all has crossed.
     pub fn run(
         mut self,
-        connect: impl FnOnce() -> Option<[OwnedFd; 2]>,
+        connect: impl FnOnce() -> Option<UnixStream>,
         when_filled: impl FnOnce(),
+        agent: &PipeReader,
     ) -> Result<Vec<String>> {
         let looked = self.look();
-        let Some([input, output]) = connect() else { return Ok(Vec::new()) };
+        let Some(copy) = connect() else { return Ok(Vec::new()) };
         // Only now is there a sandbox that a failure can end.
         let installs = looked?;
-        let mut syncer = self.open(Link::new(std::fs::File::from(input.try_clone()?), std::fs::File::from(output)))?;
-        let outcome = syncer
-            .fill(installs)
-            .map(|()| when_filled())
-            .and_then(|()| syncer.follow(&input))
-            .and_then(|()| syncer.finish());
-        syncer.close(outcome)
+        let mut live = self.open(Link::new(copy.try_clone()?, copy.try_clone()?))?;
+        let outcome = live.fill(installs).and_then(|()| {
+            live.syncer.session.copy.is_awaited = true;
+            live.step().map(|()| when_filled())?;
+            live.follow([copy.as_fd(), agent.as_fd()])?;
+            live.syncer.session.copy.link.send(&Request::AgentEnded)?;
+            live.finish()
+        });
+        let notes = live.close(outcome)?;
+        // The copy saves its record, and then ends. Without that, the next start only takes longer.
+        let _ = copy
+            .set_read_timeout(Some(Duration::from_secs(5)))
+            .and_then(|()| io::copy(&mut (&copy).take(1 << 20), &mut io::sink()));
+        Ok(notes)
     }
 
     /// It runs while the sandbox starts. Returns what the host's private directories are like.
@@ -176,12 +188,12 @@ impl Live {
     }
 
     /// Returns once the agent has ended.
-    fn follow(&mut self, input: &OwnedFd) -> Result<()> {
+    fn follow(&mut self, [copy, agent]: [BorrowedFd<'_>; 2]) -> Result<()> {
         let (mut last_pass, mut debt) = (Duration::ZERO, Duration::ZERO);
         let mut waiting = self.syncer.session.on_record.len();
-        while !self.syncer.session.copy.has_agent_ended {
+        while poll(&mut [PollFd::new(agent, PollFlags::POLLIN)], PollTimeout::ZERO) != Ok(1) {
             let idle_since = Instant::now();
-            if !self.wait(input, last_pass)? {
+            if !self.wait([copy, agent], last_pass)? {
                 continue;
             }
             // However fast either side writes, passes take a third of the time at most.
@@ -219,7 +231,7 @@ impl Live {
     }
 
     /// Returns whether there is reason for a pass.
-    fn wait(&mut self, input: &OwnedFd, last_pass: Duration) -> Result<bool> {
+    fn wait(&mut self, streams: [BorrowedFd<'_>; 2], last_pass: Duration) -> Result<bool> {
         let Syncer { lanes, session } = &mut self.syncer;
         let copy = &mut session.copy;
         if session.has_progressed || copy.has_changed || copy.is_awaited {
@@ -239,7 +251,7 @@ impl Live {
             .then_some(SAVE_AFTER)
             .filter(|save| again.is_none_or(|it| it > *save));
 
-        let watched = [input.as_fd()].into_iter().chain(lanes.iter().filter_map(|lane| lane.share.side.events()));
+        let watched = streams.into_iter().chain(lanes.iter().filter_map(|lane| lane.share.side.events()));
         let mut watched: Vec<_> = watched.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         let timeout = save.or(again).map_or(PollTimeout::NONE, |time| time.try_into().unwrap_or(PollTimeout::MAX));
         let count = match (!copy.link.has_input()).then(|| poll(&mut watched, timeout)) {
@@ -248,6 +260,9 @@ impl Live {
         };
         if count.is_none() || watched[0].any() != Some(false) {
             copy.hear()?.map_or(Ok(()), |_| Err(is_garbled()))?;
+            return Ok(false);
+        }
+        if watched[1].any() != Some(false) {
             return Ok(false);
         }
         if count == Some(0) && save.is_some() {
@@ -316,10 +331,13 @@ impl Live {
         }
         match outcome {
             Ok(()) => Ok([session.notes, left].concat()),
-            Err(error) if error.downcast_ref().is_some_and(is_closed) => {
-                Ok(vec!["the sandbox was cut short. If any of the agent's work had not reached you yet, the next session offers it".to_owned()])
+            Err(error) if error.downcast_ref().is_some_and(is_closed) => bail!(
+                "the copy has stopped, and so has the agent. If any of its work had not reached you yet, the next session offers it"
+            ),
+            Err(error) => {
+                Err(error
+                    .context("the agent was ended. The next session offers any of its work that had not reached you"))
             }
-            Err(error) => Err(error.context("the agent was ended. The next session offers any of its work that had not reached you")),
         }
     }
 }

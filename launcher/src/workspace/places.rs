@@ -22,6 +22,7 @@ use yolo_sync::{RelPath, Root};
 const WORKSPACE: &str = "workspace";
 const RECORD: &str = "shares/places.json";
 
+#[derive(Clone)]
 pub struct Place {
     /// It names the share's records, and stays the same when the workspace is moved.
     pub key: String,

@@ -105,7 +105,7 @@ impl Rig {
     pub fn open(&self, home: &str) -> Session {
         let (copy, directory) = (self.copy_in(home), self.config.project.state.join(home));
         let mut workspace = Workspace::look(&self.config, &directory, None).expect("the project can be read");
-        workspace.prepare_home().expect("there is room");
+        workspace.prepare_home(true).expect("there is room");
         workspace.shares[0].place.target = copy.clone();
         let config = Config {
             host: Host { home: directory, ..Host::default() },

@@ -84,6 +84,10 @@ impl Workspace {
         all.filter_map(|path| Some(path.strip_prefix(&top)?.as_path().to_owned())).collect()
     }
 
+    pub fn places(&self) -> Vec<Place> {
+        self.shares.iter().map(|prepared| prepared.place.clone()).collect()
+    }
+
     /// What the agent is told of its workspace.
     pub fn explanation(&self) -> String {
         let sentence = |paths: Vec<PathBuf>, text: &str| {
@@ -174,8 +178,9 @@ impl Workspace {
         for Prepared { share, .. } in &self.shares {
             for (path, ..) in share.left_out().filter(|(_, why, _)| *why == Some(Why::TooLarge)) {
                 let whole = path.within(&share.side.root.path);
-                let can_mount =
-                    whole.to_str().is_some() && (whole.is_dir() || abilities.mounts == HostFiles::FilesAndDirectories);
+                let can_mount = whole.to_str().is_some()
+                    && abilities.mounts
+                        >= if whole.is_dir() { HostFiles::Directories } else { HostFiles::FilesAndDirectories };
                 let treatment =
                     if can_mount && share.rules.fixed.contains_key(path) && !share.rules.has_secrets_below(path) {
                         part.mounts.push(Mount::in_place(&whole, false));
@@ -189,7 +194,7 @@ impl Workspace {
     }
 
     /// Gets the home ready. No sandbox may be running on it.
-    pub fn prepare_home(&mut self) -> Result<()> {
+    pub fn prepare_home(&mut self, is_on_host: bool) -> Result<()> {
         places::arrange(&self.home, &Vec::from_iter(self.shares.iter().map(|prepared| &prepared.place)))?;
         let Prepared { share, place, fillable, .. } = &mut self.shares[0];
         earlier::move_private_directories(&self.home, share, place, fillable)?;
@@ -212,7 +217,7 @@ impl Workspace {
         }
         let free = files::free_bytes(&self.home)?;
         ensure!(
-            needed <= free,
+            needed <= free || !is_on_host,
             "there is no room for a copy of the workspace, so the agent was not started. It takes {}, and {:?} has {} free. Free \
              some space, as with `yolo clean`, or put what the agent does not need under [workspace] hide",
             HumanBytes(needed),

@@ -4,8 +4,7 @@ use super::{commits, survey::Survey, work_tree};
 use crate::{
     git::{Repository, run},
     path::RelPath,
-    root::Root,
-    server::remove_all,
+    root::{Root, remove_all},
 };
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;

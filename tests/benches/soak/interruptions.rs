@@ -64,8 +64,9 @@ fn time_of(yolo: &mut Command) -> Duration {
 }
 
 fn wait_for_clean_up(engine: &Engine) {
-    eventually("no sandbox or janitor is left", || {
-        let ours = "for pid in $(pgrep -x 'janitor|yolo'); do ! [ /proc/$pid/ns/net -ef /proc/self/ns/net ] || echo; done; echo .";
+    eventually("no sandbox or launcher is left", || {
+        let ours =
+            "for pid in $(pgrep -x yolo); do ! [ /proc/$pid/ns/net -ef /proc/self/ns/net ] || echo; done; echo .";
         sh(ours) == "." && engine.containers().is_empty()
     });
 }

@@ -89,10 +89,10 @@ pub fn during_a_session(minutes: u64) {
             .unwrap();
         let launcher = Pid::from_raw(yolo.id() as i32);
         sleep(moment(round, Duration::from_millis(1300)));
-        // The launcher's children are the janitor and the engine's client.
+        // The launcher's child is the engine's client.
         let victim = match round as usize % 6 {
             0 => Some(launcher),
-            n @ (1 | 2) => children(launcher).get(n - 1).copied(),
+            1 | 2 => children(launcher).first().copied(),
             n => guards_in(&engine).get(n - 3).copied(),
         };
         // It may not have started yet, or may have ended.

@@ -14,7 +14,6 @@ use std::{
 const PROCESS: &str = "--env= --interactive --tty --user= --workdir=";
 const RUN: &str =
     "--cap-add= --cap-drop= --cpus= --entrypoint= --memory= --mount= --name= --progress= --rm --shm-size= --volume=";
-const PIPE_BYTES: u64 = 65536;
 const BUILD: &str = "--build-arg= --file= --memory= --progress= --tag=";
 
 fn main() -> ExitCode {
@@ -33,9 +32,10 @@ fn main() -> ExitCode {
             return ExitCode::FAILURE;
         }
         ["system", "status"] | ["system", "status", "--format", "json"] => {}
-        ["image" | "volume", "inspect", _] => return docker(&args),
+        ["image", "inspect", _] => return docker(&args),
+        ["volume", "create", "--opt", "journal=ordered", name] => return docker(&["volume", "create", name]),
+        ["volume", "list", "--quiet"] => return docker(&["volume", "ls", "--quiet"]),
         ["volume", "delete", name] => return docker(&["volume", "rm", name]),
-        ["kill", "--signal", _, _] => return docker(&args),
         ["delete", "--force", name] => return docker(&["rm", "--force", name]),
         ["list", "--all", "--format", "json"] => {
             let listing =
@@ -57,12 +57,6 @@ fn main() -> ExitCode {
         ["build", ref rest @ ..] => return translate(&["build", "--network=host"], BUILD, rest),
         ["exec", ref rest @ ..] => return translate(&["exec"], PROCESS, rest),
         ["run", ref rest @ ..] => {
-            // One thread in the guest copies all streams. It would wait on this one, and no `exec` would get through.
-            let waiting = fs::metadata("/dev/stdin").map_or(0, |input| input.len());
-            assert!(
-                !rest.contains(&"--interactive") || waiting <= PIPE_BYTES,
-                "nothing reads {waiting} bytes of input yet"
-            );
             return translate(&["run", "--security-opt=seccomp=unconfined"], &format!("{PROCESS} {RUN}"), rest);
         }
         _ => panic!("Apple's container has no such command: {args:?}"),
@@ -93,7 +87,10 @@ fn translate(start: &[&str], known: &str, mut args: &[&str]) -> ExitCode {
             ["--cpus", count] => assert!(count.parse::<u8>().is_ok()),
             ["--volume", value] => {
                 let fields: Vec<_> = value.split(':').collect();
-                assert!((2..=3).contains(&fields.len()) && Path::new(fields[0]).exists(), "can't mount {value}");
+                assert!(
+                    (2..=3).contains(&fields.len()) && (!fields[0].contains('/') || Path::new(fields[0]).exists()),
+                    "can't mount {value}"
+                );
             }
             ["--mount", value] => {
                 let fields: Vec<Vec<_>> = value.split(',').map(|field| field.split('=').collect()).collect();

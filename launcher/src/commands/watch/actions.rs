@@ -26,7 +26,7 @@ fn carry_out(host: &Host, handle: &Handle, task: &Task) -> Result<String> {
     let title = handle.describe(host).title();
     match task {
         Task::Tell(change) => {
-            grants::tell(host, &handle.running(host)?.context("the sandbox has stopped")?, change)?;
+            grants::tell(&handle.running(host)?.context("the sandbox has stopped")?, change)?;
             Ok(format!("{} is {} in {title}.", change.entry, grant::in_words(change.list)))
         }
         Task::AllowAndSave(entry) => {

@@ -7,10 +7,10 @@ use super::{
 };
 use crate::{
     host::{Host, notification::notify},
-    runtime::Running,
-    sandbox::{alerts::Alerts, status::Follower},
+    link::{Running, status},
+    sandbox::alerts::Alerts,
 };
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use std::{
     sync::{
         Arc,
@@ -20,7 +20,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-const ASK_REMOTE_EVERY: Duration = Duration::from_secs(10);
+const ASK_EVERY: Duration = Duration::from_secs(10);
 /// The least time between two counts of a sandbox's work, or two attempts to follow it.
 const PAUSE: Duration = Duration::from_secs(1);
 
@@ -47,9 +47,9 @@ impl Followed {
     fn follow(&self, nudges: &Receiver<()>, counter: &Nudge) {
         loop {
             self.set(self.while_it_runs(counter).unwrap_or_else(|error| Phase::Unknown(format!("{error:#}"))));
-            // A remote sandbox may start, or answer again, with no event on this machine.
-            let is_remote = matches!(&*self.handle, Handle::Branch(branch) if branch.is_remote());
-            let wait = if is_remote { ASK_REMOTE_EVERY } else { Duration::MAX };
+            // Some may start, or answer again, with no event on this machine.
+            let is_unattended = matches!(&*self.handle, Handle::Branch(branch) if branch.starts_unattended());
+            let wait = if is_unattended { ASK_EVERY } else { Duration::MAX };
             if nudges.recv_timeout(wait) == Err(RecvTimeoutError::Disconnected) {
                 return;
             }
@@ -62,21 +62,20 @@ impl Followed {
             return Ok(Phase::Starting);
         }
         while let Some(sandbox) = self.handle.running(&self.host)? {
-            if !self.relay_statuses(&sandbox, counter)? && sandbox.is_running()? {
-                sandbox.wait_until_ready(|| false).ok().context("it runs, and does not answer")?;
-                return Ok(Phase::Outdated);
-            }
+            let followed = self.relay_statuses(&sandbox, counter);
             // It is ending, or else only the connection to it has broken.
             thread::sleep(PAUSE);
+            if followed.is_err() && self.handle.running(&self.host)?.is_some() {
+                followed?;
+            }
         }
         Ok(Phase::Stopped)
     }
 
-    /// Returns whether there was any.
-    fn relay_statuses(&self, sandbox: &Running, counter: &Nudge) -> Result<bool> {
+    fn relay_statuses(&self, sandbox: &Running, counter: &Nudge) -> Result<()> {
         let (mut alerts, mut reports) = (Alerts::default(), None);
         let is_branch = matches!(*self.handle, Handle::Branch(_));
-        for status in Follower::watch(sandbox)? {
+        for status in status::watch(sandbox)? {
             // A session notifies by itself.
             for text in alerts.update(&status).into_iter().filter(|_| is_branch) {
                 let title = self.title.clone();
@@ -89,7 +88,8 @@ impl Followed {
             }
             self.set(Phase::Running { status, received: host_time().as_secs() });
         }
-        Ok(reports.is_some())
+        ensure!(reports.is_some(), "it runs, and does not answer");
+        Ok(())
     }
 
     fn set(&self, phase: Phase) {

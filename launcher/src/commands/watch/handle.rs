@@ -5,8 +5,8 @@ use crate::{
     branch::{self, Branch},
     commands::diff,
     host::Host,
-    runtime::Running,
-    session,
+    link::Running,
+    runtime, session,
     state::{
         Project,
         held::Held,
@@ -81,7 +81,11 @@ impl Handle {
     /// Waits while it starts or stops. Returns `None` if it then does not run.
     pub fn running(&self, host: &Host) -> Result<Option<Running>> {
         match self {
-            Self::Session(run, record) => session::when_ready(host, run, record),
+            Self::Session(run, record) => {
+                let sandbox = Running::of_session(runtime::open(host, &record.runtime)?, run);
+                sandbox.wait_for_boot();
+                Ok((run.has_launcher() && sandbox.is_running()?).then_some(sandbox))
+            }
             Self::Branch(branch) => {
                 let Some(_is_settled) = branch.directory.lock()? else { return Ok(None) };
                 Ok(branch.sandbox.is_running()?.then(|| branch.sandbox.clone()))

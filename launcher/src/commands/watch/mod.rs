@@ -30,7 +30,7 @@ pub fn run(host: &Host) -> Result<u8> {
     let _watching = watchers::join(host)?;
     // Sandboxes from the user's other machines show up as their directories are made.
     let its_host = host.clone();
-    thread::spawn(move || runtime::list_remote(&its_host));
+    thread::spawn(move || runtime::list_shared(&its_host));
     let (mut screen, mut board) = (Screen::open(&shared)?, Board::default());
     loop {
         board.update(shared.sandboxes(), Instant::now());

@@ -31,8 +31,6 @@ pub enum Phase {
         /// The host's clock when the status came, in seconds since 1970.
         received: u64,
     },
-    /// An earlier yolo has started it, so it reports no status.
-    Outdated,
     /// With the reason why it can't be asked.
     Unknown(String),
     Stopped,

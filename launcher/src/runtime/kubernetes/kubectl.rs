@@ -1,6 +1,6 @@
 //! Runs kubectl, which brings the user's kubeconfig and authentication plugins.
 
-use crate::{host::program, spec::Input};
+use crate::host::program;
 use anyhow::{Error, Result, anyhow};
 use serde_json::Value;
 use std::process::Command;
@@ -96,14 +96,9 @@ impl Kubectl {
     }
 
     /// Runs `program` as root in the sandbox's Pod.
-    pub fn exec(&self, sandbox: &str, input: Input, program: &[&str]) -> Command {
+    pub fn exec(&self, sandbox: &str, program: &[&str]) -> Command {
         let mut command = self.command();
-        command.args(["exec", &pod_of(sandbox), "--container", CONTAINER, "--quiet"]).args(match input {
-            Input::Terminal => &["--stdin", "--tty"][..],
-            Input::Stream => &["--stdin"],
-            Input::Closed => &[],
-        });
-        command.arg("--").args(program);
+        command.args(["exec", &pod_of(sandbox), "--container", CONTAINER, "--quiet", "--stdin", "--"]).args(program);
         command
     }
 }

@@ -28,7 +28,7 @@ pub fn refresh(host: &Host, current: Option<Result<Place>>) -> Listing {
     let mut listing = Listing::default();
     let mut known = BTreeMap::<_, Vec<_>>::new();
     for (directory, _) in BranchDirectory::all(host) {
-        if let Ok(Some(place)) = Place::of(&directory) {
+        if let Ok(Some(place)) = Place::of(&directory.path) {
             // One that is being created may not be in the answer yet, so it must not be taken for deleted.
             let is_whole = !directory.unfinished_mark().exists();
             known.entry(place).or_default().extend(is_whole.then_some(directory));
@@ -88,12 +88,12 @@ fn note(host: &Host, place: &Place, name: &str, claim: &Value, set: Option<&Valu
         }
         let record = objects::record_in(claim)?;
         directory.mark_as_adopted()?;
-        place.save(&directory)?;
+        place.save(&directory.path)?;
         return directory.save(&record);
     }
     // The cluster has a new address or CA, or its context a new name.
-    if Place::of(&directory)?.is_some_and(|stored| stored != *place && stored.check_server().is_err()) {
-        place.save(&directory)?;
+    if Place::of(&directory.path)?.is_some_and(|stored| stored != *place && stored.check_server().is_err()) {
+        place.save(&directory.path)?;
     }
     if is_published == Some(false) && !directory.is_adopted() && !directory.unfinished_mark().exists() {
         publish(&place.kubectl(), name)?;

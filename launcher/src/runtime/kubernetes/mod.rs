@@ -1,5 +1,5 @@
-//! Branch sandboxes on a Kubernetes cluster, through kubectl. Each is a StatefulSet of one Pod, a volume claim and a
-//! Secret, all with the sandbox's name. An engine on the user's machine builds the image.
+//! Sandboxes on a Kubernetes cluster, through kubectl. Each is a StatefulSet of one Pod, a Secret and a volume
+//! claim. An engine on the user's machine builds the image.
 
 mod changes;
 mod delivery;
@@ -13,15 +13,16 @@ mod rights;
 mod trouble;
 
 use super::{
+    client::Client,
     engine::Engine,
-    interface::{BRANCH_HOME, Disks, Listing, Remote, Runtime},
+    interface::{Disks, Listing, Runtime, own_disk_part},
 };
 use crate::{
     host::{Host, pretty_json},
-    spec::{Abilities, Input, Part, Spec},
+    spec::{Abilities, Part, Spec},
     state::{
         branches::{BranchDirectory, BranchRecord},
-        runs,
+        runs::{self, RunDirectory},
     },
 };
 use anyhow::{Context, Result, bail};
@@ -68,6 +69,10 @@ impl Kubernetes {
         })
     }
 
+    fn has_pushed(&self, tag: &str) -> bool {
+        self.repository().is_ok_and(|repository| Pushed::load(&self.host, &repository, tag).is_some())
+    }
+
     fn place_for_new(&self) -> Result<&Place> {
         place::check_kubeconfig(&self.host)?;
         match self.place_for_new.get() {
@@ -78,8 +83,23 @@ impl Kubernetes {
 
     /// There is none if nothing has been made in a cluster for this sandbox.
     fn place_if_any(&self, name: &str) -> Result<Option<Place>> {
-        let place = Place::of(&BranchDirectory::named(&self.host, name))?;
+        let place = Place::of(&BranchDirectory::named(&self.host, name).path)?.or(self.sessions_place(name)?);
         place.map(|place| place::check_kubeconfig(&self.host).map(|()| place)).transpose()
+    }
+
+    fn sessions_place(&self, name: &str) -> Result<Option<Place>> {
+        Place::of(&RunDirectory::named(&self.host, name).path)
+    }
+
+    /// Gives a session its place, and its disk unless an earlier one has left that.
+    fn prepare_session(&self, spec: &Spec) -> Result<()> {
+        let (place, name) = (self.place_for_new()?, &spec.disk.as_ref().context("it has a disk of its own")?.name);
+        place.save(&RunDirectory::named(&self.host, &spec.name).path)?;
+        let claim = Objects { name, is_sessions: true, place, settings: &self.settings()? }.claim(None)?;
+        match place.kubectl().send(&["create"], &claim) {
+            Err(error) if error.to_string().contains("(AlreadyExists)") => Ok(()),
+            made => made.map(drop),
+        }
     }
 
     fn place(&self, name: &str) -> Result<Place> {
@@ -111,7 +131,13 @@ impl Runtime for Kubernetes {
     }
 
     fn abilities(&self) -> Abilities {
-        Abilities { outlives_client: true, ..Abilities::default() }
+        Abilities {
+            has_own_disks: true,
+            outlives_client: true,
+            starts_unattended: true,
+            may_lose_connection: true,
+            ..Abilities::default()
+        }
     }
 
     fn has_image(&self, tag: &str) -> bool {
@@ -138,17 +164,22 @@ impl Runtime for Kubernetes {
         bail!("a sandbox on a cluster has no client")
     }
 
-    fn start_detached(&self, spec: &Spec) -> Result<()> {
+    fn start(&self, spec: &Spec) -> Result<Option<Client>> {
+        spec.ends_with_launcher.then(|| self.prepare_session(spec)).transpose()?;
         let (place, repository, boot_id) = (self.place(&spec.name)?, self.repository()?, runs::new_sandbox_name());
         let image = Pushed::load(&self.host, &repository, &spec.image).context("the image has not been pushed")?;
-        let objects = Objects { name: &spec.name, place: &place, settings: &self.settings()? };
+        let objects = Objects {
+            name: &spec.name,
+            is_sessions: spec.ends_with_launcher,
+            place: &place,
+            settings: &self.settings()?,
+        };
         let list = objects::list([objects.secret(spec, true)?, objects.stateful_set(spec, &image, &boot_id)]);
         let kubectl = place.kubectl();
         // The other kind of `apply` would copy the Secret's values into an annotation.
         kubectl.send(&["apply", "--server-side", "--force-conflicts", "--field-manager=yolo"], &list)?;
-        let booted =
-            trouble::wait_for_pod(&kubectl, &spec.name).and_then(|()| delivery::send(&kubectl, spec, &boot_id));
-        booted.inspect_err(|error| {
+        let booted = trouble::wait_for_pod(&kubectl, &spec.name).and_then(|()| delivery::send(&kubectl, spec));
+        booted.map(|()| None).inspect_err(|error| {
             if error.is::<trouble::CannotPull>() {
                 Pushed::forget(&self.host, &repository, &spec.image);
             }
@@ -157,30 +188,29 @@ impl Runtime for Kubernetes {
         })
     }
 
-    fn exec(&self, name: &str, input: Input, args: &[&str]) -> Command {
+    fn exec(&self, name: &str, args: &[&str]) -> Command {
         match self.place(name) {
-            Ok(place) => place.kubectl().exec(name, input, &[&["yolo-init"], args].concat()),
+            Ok(place) => place.kubectl().exec(name, &[&["yolo-init"], args].concat()),
             // `is_running` says why.
             Err(_) => Command::new("false"),
         }
     }
 
     /// One whose Pod is being replaced counts as running, since it is about to.
-    fn is_running(&self, name: &str) -> Result<bool> {
-        Ok(self.field("statefulset", name, ".spec.replicas")?.is_some_and(|replicas| replicas != "0"))
-    }
-
-    fn signal(&self, _name: &str, _signal: i32) -> Result<()> {
-        bail!("a sandbox on a cluster takes no signals")
+    fn are_running(&self, names: &[&str]) -> Result<Vec<bool>> {
+        let replicas = names.iter().map(|name| self.field("statefulset", name, ".spec.replicas"));
+        replicas.map(|replicas| Ok(replicas?.is_some_and(|replicas| replicas != "0"))).collect()
     }
 
     fn remove(&self, name: &str) -> Result<()> {
-        if self.field("statefulset", name, ".spec.replicas")?.is_none() {
+        let Some(kubectl) = self.place_if_any(name)?.map(|place| place.kubectl()) else { return Ok(()) };
+        if self.sessions_place(name)?.is_some() {
+            kubectl.ask(&["delete", "statefulset,secret", name, "--ignore-not-found", "--wait=false"])?;
+        } else if self.field("statefulset", name, ".spec.replicas")?.is_some() {
+            scale(&kubectl, name, 0).and_then(|()| changes::drop_grants(&kubectl, name))?;
+        } else {
             return Ok(());
         }
-        let kubectl = self.place(name)?.kubectl();
-        scale(&kubectl, name, 0)?;
-        changes::drop_grants(&kubectl, name)?;
         let pod = kubectl::pod_of(name);
         if !kubectl.wait(&pod, "delete", 90)? {
             bail!("the Pod {pod} does not end. Its node may be down: ask the cluster's administrator, and try again");
@@ -192,38 +222,12 @@ impl Runtime for Kubernetes {
         self
     }
 
-    fn remote(&self) -> Option<&dyn Remote> {
-        Some(self)
-    }
-}
-
-impl Disks for Kubernetes {
-    fn part(&self, _branch: &BranchDirectory) -> Part {
-        Part { log: Some(Path::new(BRANCH_HOME).with_file_name("log")), ..Part::default() }
+    fn for_own_sandboxes(&self) -> Option<Arc<dyn Runtime>> {
+        Some(self.builder().clone())
     }
 
-    fn create(&self, branch: &BranchDirectory) -> Result<()> {
-        let place = self.place_for_new()?;
-        place.save(branch)?;
-        let objects = Objects { name: &branch.name, place, settings: &self.settings()? };
-        place.kubectl().send(&["create"], &objects.claim(&branch.load()?)?).map(drop)
-    }
-
-    fn exists(&self, branch: &BranchDirectory) -> Result<bool> {
-        Ok(self.field("persistentvolumeclaim", &branch.name, ".metadata.name")?.is_some())
-    }
-
-    /// The claim goes last, since a sandbox is listed for as long as it has one.
-    fn remove(&self, branch: &BranchDirectory) -> Result<()> {
-        let Some(place) = self.place_if_any(&branch.name)? else { return Ok(()) };
-        let kinds = "statefulset,secret,persistentvolumeclaim";
-        place.kubectl().ask(&["delete", kinds, &branch.name, "--ignore-not-found", "--wait=false"]).map(drop)
-    }
-}
-
-impl Remote for Kubernetes {
-    fn local(&self) -> Arc<dyn Runtime> {
-        self.builder().clone()
+    fn location(&self) -> Result<String> {
+        self.repository().and_then(|_| self.place_for_new()).map(Place::location)
     }
 
     fn check_access(&self) -> Result<()> {
@@ -233,23 +237,32 @@ impl Remote for Kubernetes {
         rights::check(&place::context(&settings)?.0)
     }
 
-    fn has_pushed(&self, tag: &str) -> bool {
-        self.repository().is_ok_and(|repository| Pushed::load(&self.host, &repository, tag).is_some())
+    fn can_run_image(&self, tag: &str) -> bool {
+        self.has_pushed(tag) || self.has_image(tag)
     }
 
     /// Where a Pod's cgroup is read-only, the pids limit counts all that a uid runs on the node, so each sandbox has its
     /// own. They are above those of people, and below the largest that every format of tar can hold.
-    fn agent_ids(&self, name: &str) -> (u32, u32) {
-        let [a, b, c, d, ..] = <[u8; 32]>::from(Sha256::digest(name));
+    fn agent_ids(&self, disk: &str) -> (u32, u32) {
+        let [a, b, c, d, ..] = <[u8; 32]>::from(Sha256::digest(disk));
         let id = 100_000 + u32::from_le_bytes([a, b, c, d]) % 1_990_000;
         (id, id)
     }
 
-    fn describe(&self, spec: &Spec, record: &BranchRecord) -> Result<String> {
+    fn describe(&self, spec: &Spec, record: Option<&BranchRecord>) -> Result<String> {
         let repository = self.repository()?;
         let image = Pushed::load(&self.host, &repository, &spec.image).unwrap_or_else(|| Pushed::to_be(&repository));
-        let objects = Objects { name: &spec.name, place: self.place_for_new()?, settings: &self.settings()? };
-        let all = [objects.claim(record)?, objects.secret(spec, false)?, objects.stateful_set(spec, &image, "dry-run")];
+        let objects = Objects {
+            name: &spec.name,
+            is_sessions: spec.ends_with_launcher,
+            place: self.place_for_new()?,
+            settings: &self.settings()?,
+        };
+        let all = [
+            Objects { name: spec.disk.as_ref().map_or("", |disk| &disk.name), ..objects }.claim(record)?,
+            objects.secret(spec, false)?,
+            objects.stateful_set(spec, &image, "dry-run"),
+        ];
         pretty_json(&objects::list(all))
     }
 
@@ -262,11 +275,17 @@ impl Remote for Kubernetes {
         listing::refresh(&self.host, is_used.then(|| self.place_for_new().cloned()))
     }
 
-    fn resume(&self, name: &str, is_running: bool) -> Result<bool> {
-        let kubectl = self.place(name)?.kubectl();
-        if is_running {
-            return delivery::await_boot(&kubectl, name, "await");
+    /// Only the machine that made a sandbox has its project's policy, so no other gives it a new one, or any credential.
+    fn resume(&self, branch: &BranchDirectory) -> Result<bool> {
+        let name = &branch.name;
+        if self.is_running(name)? {
+            return delivery::await_boot(&self.place(name)?.kubectl(), name, "await");
+        } else if !branch.is_adopted() {
+            return Ok(false);
         }
+        // `yolo watch` learns of a start from an event in the sandbox's directory.
+        branch.mark_as_adopted()?;
+        let kubectl = self.place(name)?.kubectl();
         scale(&kubectl, name, 1)?;
         let has_booted = delivery::await_boot(&kubectl, name, "resume");
         if !matches!(has_booted, Ok(true)) {
@@ -277,6 +296,9 @@ impl Remote for Kubernetes {
     }
 
     fn keep(&self, name: &str, change: &Change) -> Result<()> {
+        if self.sessions_place(name)?.is_some() {
+            return Ok(());
+        }
         let place = self.place(name)?;
         place.check_server()?;
         changes::add(&place.kubectl(), name, change)
@@ -284,5 +306,36 @@ impl Remote for Kubernetes {
 
     fn forget_deny(&self, name: &str, entry: &Entry) -> Result<()> {
         changes::drop_deny(&self.place(name)?.kubectl(), name, entry)
+    }
+}
+
+impl Disks for Kubernetes {
+    fn part(&self, branch: &BranchDirectory) -> Part {
+        own_disk_part(&branch.name)
+    }
+
+    fn remove_own(&self, name: &str) -> Result<()> {
+        self.place_for_new()?
+            .kubectl()
+            .ask(&["delete", "persistentvolumeclaim", name, "--ignore-not-found", "--wait=false"])
+            .map(drop)
+    }
+
+    fn create(&self, branch: &BranchDirectory) -> Result<()> {
+        let place = self.place_for_new()?;
+        place.save(&branch.path)?;
+        let objects = Objects { name: &branch.name, is_sessions: false, place, settings: &self.settings()? };
+        place.kubectl().send(&["create"], &objects.claim(Some(&branch.load()?))?).map(drop)
+    }
+
+    fn exists(&self, branch: &BranchDirectory) -> Result<bool> {
+        Ok(self.field("persistentvolumeclaim", &branch.name, ".metadata.name")?.is_some())
+    }
+
+    /// The claim goes last, since a sandbox is listed for as long as it has one.
+    fn remove(&self, branch: &BranchDirectory) -> Result<()> {
+        let Some(place) = self.place_if_any(&branch.name)? else { return Ok(()) };
+        let kinds = "statefulset,secret,persistentvolumeclaim";
+        place.kubectl().ask(&["delete", kinds, &branch.name, "--ignore-not-found", "--wait=false"]).map(drop)
     }
 }

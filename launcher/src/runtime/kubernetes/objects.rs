@@ -1,21 +1,21 @@
 //! The three objects that a sandbox is.
 
-use super::{
-    super::{engine::BOOT_CAPABILITIES, interface::BRANCH_HOME},
-    image::Pushed,
-    kubectl::CONTAINER,
-    place::Place,
+use super::{super::engine::BOOT_CAPABILITIES, image::Pushed, kubectl::CONTAINER, place::Place};
+use crate::{
+    spec::{Spec, TMUX_SCRIPT},
+    state::branches::BranchRecord,
 };
-use crate::{spec::Spec, state::branches::BranchRecord};
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use yolo_policy::Kubernetes as Settings;
 
 pub const OWNER_LABEL: &str = "yolo/owner";
+/// What a session's objects have in its place, so that they are not taken for a branch sandbox.
+const SESSION_LABEL: &str = "yolo/session-of";
 pub const POD_SCRIPT: &str = "/usr/local/lib/yolo/pod.sh";
 const RECORD_ANNOTATION: &str = "yolo/record";
 /// A Secret holds 1 MiB, and needs room for the grants and denies.
@@ -64,28 +64,30 @@ pub fn list(items: impl IntoIterator<Item = Value>) -> Value {
 
 pub struct Objects<'a> {
     pub name: &'a str,
+    pub is_sessions: bool,
     pub place: &'a Place,
     pub settings: &'a Settings,
 }
 
 impl Objects<'_> {
     fn labels(&self) -> Value {
-        json!({ "app.kubernetes.io/managed-by": "yolo", "app.kubernetes.io/instance": self.name, OWNER_LABEL: self.place.owner })
+        let owner = if self.is_sessions { SESSION_LABEL } else { OWNER_LABEL };
+        json!({ "app.kubernetes.io/managed-by": "yolo", "app.kubernetes.io/instance": self.name, owner: self.place.owner })
     }
 
     fn metadata(&self) -> Value {
         json!({ "name": self.name, "namespace": self.place.namespace, "labels": self.labels() })
     }
 
-    pub fn claim(&self, record: &BranchRecord) -> Result<Value> {
-        let shared = SharedRecord {
+    pub fn claim(&self, record: Option<&BranchRecord>) -> Result<Value> {
+        let shared = record.map(|record| SharedRecord {
             version: SharedRecord::VERSION,
             branch: record.branch.clone(),
             remote: record.remote.clone(),
             project: record.project.clone(),
             workspace: record.workspace.clone(),
             created: record.created,
-        };
+        });
         let size = self.settings.storage_size.as_deref().unwrap_or("20Gi");
         let mut claim = json!({
             "apiVersion": "v1",
@@ -93,7 +95,9 @@ impl Objects<'_> {
             "metadata": self.metadata(),
             "spec": { "accessModes": ["ReadWriteOnce"], "resources": { "requests": { "storage": size } } },
         });
-        claim["metadata"]["annotations"] = json!({ RECORD_ANNOTATION: serde_json::to_string(&shared)? });
+        if let Some(shared) = shared {
+            claim["metadata"]["annotations"] = json!({ RECORD_ANNOTATION: serde_json::to_string(&shared)? });
+        }
         if let Some(class) = &self.settings.storage_class {
             claim["spec"]["storageClassName"] = json!(class);
         }
@@ -118,7 +122,7 @@ impl Objects<'_> {
         let mut pod = json!({
             "containers": [self.container(spec, image, boot_id, mebibytes)],
             "volumes": [
-                { "name": "disk", "persistentVolumeClaim": { "claimName": self.name } },
+                { "name": "disk", "persistentVolumeClaim": { "claimName": spec.disk.as_ref().map(|disk| &disk.name) } },
                 { "name": "shm", "emptyDir": { "medium": "Memory", "sizeLimit": format!("{}Mi", mebibytes / 2) } },
             ],
             "nodeSelector": { "kubernetes.io/os": "linux", "kubernetes.io/arch": image.architecture },
@@ -158,18 +162,20 @@ impl Objects<'_> {
         let variables =
             spec.variables.iter().map(|(name, value)| (&**name, &**value)).chain([("YOLO_BOOT_ID", boot_id)]);
         let millicpus = (spec.limits.cpus.unwrap_or(DEFAULT_CPUS) * 1000.0).ceil() as u64;
+        let volumes = spec.disk.iter().flat_map(|disk| &disk.volumes);
+        let mounts =
+            volumes.map(|volume| json!({ "name": "disk", "mountPath": volume.target, "subPath": volume.name }));
+        // An agent that was at work when its Pod ended carries on in the next.
+        let at_boot: &[_] = if self.is_sessions { &[] } else { &[TMUX_SCRIPT, "carry-on"] };
         json!({
             "name": CONTAINER,
             "image": image.reference,
             "command": [POD_SCRIPT, "boot"],
-            "args": spec.command.iter().map(|word| literal(word)).collect::<Value>(),
-            "workingDir": spec.directory,
+            "args": at_boot,
+            "workingDir": "/",
             "env": variables.map(|(name, value)| json!({ "name": name, "value": literal(value) })).collect::<Value>(),
             "envFrom": [{ "secretRef": { "name": self.name } }],
-            "volumeMounts": [
-                { "name": "disk", "mountPath": Path::new(BRANCH_HOME).parent() },
-                { "name": "shm", "mountPath": "/dev/shm" },
-            ],
+            "volumeMounts": mounts.chain([json!({ "name": "shm", "mountPath": "/dev/shm" })]).collect::<Value>(),
             // An agent mostly waits for its model, so it reserves a small part of what it may use.
             "resources": {
                 "requests": { "memory": format!("{}Mi", mebibytes.div_ceil(8)), "cpu": format!("{}m", millicpus.div_ceil(40)), "ephemeral-storage": "512Mi" },

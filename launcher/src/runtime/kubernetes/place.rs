@@ -7,7 +7,6 @@ use super::{
 use crate::{
     host::{Host, git, program, real_path},
     state::{
-        branches::BranchDirectory,
         places::Projects,
         store::{self, Stored},
     },
@@ -16,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use std::env;
+use std::{env, path::Path};
 use yolo_policy::Kubernetes as Settings;
 use yolo_protocol::{policy_file, variables};
 
@@ -91,12 +90,17 @@ impl Place {
         Ok(Self { context, namespace, server, owner: format!("{:.32x}", Sha256::digest(user)) })
     }
 
-    pub fn of(branch: &BranchDirectory) -> Result<Option<Self>> {
-        store::load(&branch.path.join(FILE))
+    pub fn of(sandbox: &Path) -> Result<Option<Self>> {
+        store::load(&sandbox.join(FILE))
     }
 
-    pub fn save(&self, branch: &BranchDirectory) -> Result<()> {
-        store::save(&branch.path.join(FILE), self)
+    pub fn save(&self, sandbox: &Path) -> Result<()> {
+        store::save(&sandbox.join(FILE), self)
+    }
+
+    /// Its context may have any name.
+    pub fn location(&self) -> String {
+        format!("{} at {}", self.namespace, self.server)
     }
 
     pub fn kubectl(&self) -> Kubectl {

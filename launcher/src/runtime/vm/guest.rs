@@ -1,9 +1,6 @@
 //! One VM, as the host reaches it: through the SSH connection that its machine process keeps.
 
-use crate::{
-    host::{Host, program},
-    spec::Input,
-};
+use crate::host::{Host, program};
 use anyhow::Result;
 use std::{path::PathBuf, process::Command};
 
@@ -20,21 +17,17 @@ impl Guest {
     }
 
     /// Runs `images/vm/engine.sh` in the guest.
-    pub fn ssh(&self, input: Input, args: &[&str]) -> Command {
+    pub fn ssh(&self, args: &[&str]) -> Command {
         let mut ssh = Command::new("ssh");
         ssh.args(["-F", "none", "-S", "control", "-o", "ProxyCommand=false", "-o", "LogLevel=QUIET", "-e", "none"]);
-        ssh.args(["-o", "SendEnv=YOLO_ENVIRONMENT"]).current_dir(&self.directory).arg(match input {
-            Input::Terminal => "-tt",
-            Input::Stream => "-T",
-            Input::Closed => "-n",
-        });
+        ssh.args(["-o", "SendEnv=YOLO_ENVIRONMENT"]).current_dir(&self.directory).arg("-T");
         ssh.args(["root@yolo", "exec bash /yolo/private/machine/engine.sh"]).args(args.iter().map(|arg| quote(arg)));
         ssh
     }
 
     /// The same, for what must not wait for a guest that is stuck.
     pub fn order(&self, args: &[&str]) -> Result<()> {
-        let (ssh, mut limited) = (self.ssh(Input::Closed, args), Command::new("timeout"));
+        let (ssh, mut limited) = (self.ssh(args), Command::new("timeout"));
         program::ask(limited.args(["10", "ssh"]).args(ssh.get_args()).current_dir(&self.directory)).map(drop)
     }
 

@@ -8,12 +8,11 @@ use super::{
 };
 use crate::{
     host::{Host, agent_ids, files, program},
-    spec::{Input, Limits, Mount},
+    spec::{Limits, Mount},
 };
 use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::{getgid, getuid};
 use serde::{Deserialize, Serialize};
-use signal_hook::consts::{SIGINT, SIGQUIT};
 use std::{
     collections::BTreeMap,
     env,
@@ -22,7 +21,6 @@ use std::{
     os::unix::fs::{MetadataExt, symlink},
     path::{Path, PathBuf},
     process::{self, Child, Command, Stdio},
-    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
@@ -32,7 +30,7 @@ pub const COMMAND: &str = "__machine";
 pub const SECRETS: &str = "YOLO_SECRETS";
 const MEBIBYTES: u64 = 4096;
 const BOOT: Duration = Duration::from_secs(180);
-/// In a session of its own, a program may use any terminal that it is handed, and gets no signal from one.
+/// In a session of its own, a program gets no signal from a terminal.
 const TIED: [&str; 4] = ["setpriv", "--pdeathsig", "KILL", "setsid"];
 
 /// What this process needs of a spec.
@@ -44,9 +42,6 @@ pub struct Description {
     pub disk_image: Option<PathBuf>,
     pub variables: BTreeMap<String, String>,
     pub limits: Limits,
-    pub input: Input,
-    pub command: Vec<String>,
-    pub directory: PathBuf,
 }
 
 pub fn run(host: &Host, description: &str) -> Result<u8> {
@@ -93,21 +88,11 @@ pub fn run(host: &Host, description: &str) -> Result<u8> {
     let mut connection = spawn(connection.env("SHELL", "/bin/sh"), &lock)?;
     wait_for("control", &mut connection).context("the VM did not boot")?;
 
-    // The launcher sends them to the agent.
-    for signal in [SIGINT, SIGQUIT] {
-        signal_hook::flag::register(signal, Arc::default())?;
-    }
-    let start = ["run", sandbox.directory.to_str().context("the directory is not UTF-8")?, "run", "--"];
-    let args: Vec<_> = start.into_iter().chain(sandbox.command.iter().map(String::as_str)).collect();
-    let ssh = guest.ssh(sandbox.input, &args);
-    let mut agent = Command::new(TIED[0]);
-    agent
-        .args(&TIED[1..if sandbox.input == Input::Terminal { 3 } else { 4 }])
-        .arg(ssh.get_program())
-        .args(ssh.get_args());
-    let status = yolo_protocol::shell_status(agent.env("YOLO_ENVIRONMENT", environment(host, &sandbox)?).status()?);
+    let (ssh, mut init) = (guest.ssh(&["run"]), Command::new(TIED[0]));
+    init.args(&TIED[1..]).arg(ssh.get_program()).args(ssh.get_args());
+    let status = yolo_protocol::shell_status(init.env("YOLO_ENVIRONMENT", environment(host, &sandbox)?).status()?);
 
-    // 255 is the status of ssh's own failures, and may be the agent's too.
+    // 255 is the status of ssh's own failures, and may be PID 1's too.
     ensure!(status != 255 || guest.order(&["ping"]).is_ok(), "the VM died{}", last_words());
     guest.begin_power_off();
     let deadline = Instant::now() + Duration::from_secs(10);

@@ -8,12 +8,12 @@ mod programs;
 
 use super::{
     engine::Engine,
-    interface::{BRANCH_HOME, Disks, Runtime},
+    interface::{Disks, Runtime, own_disk_part},
     startup_files::mounts_with_files,
 };
 use crate::{
     host::{Host, files, program},
-    spec::{Abilities, HostFiles, Input, Part, Spec},
+    spec::{Abilities, DISK, HostFiles, Part, Spec},
     state::{branches::BranchDirectory, store::Lock},
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -64,7 +64,13 @@ impl Runtime for Vm {
     }
 
     fn abilities(&self) -> Abilities {
-        Abilities { mounts: HostFiles::Directories, own_kernel_hint: Some("run: yolo pull"), ..Abilities::default() }
+        Abilities {
+            mounts: HostFiles::Directories,
+            maps_user: true,
+            mounts_state: true,
+            own_kernel_hint: Some("run: yolo pull"),
+            ..Abilities::default()
+        }
     }
 
     fn has_image(&self, tag: &str) -> bool {
@@ -97,12 +103,9 @@ impl Runtime for Vm {
             name: spec.name.clone(),
             image: spec.image.clone(),
             mounts,
-            disk_image: spec.disk_image.clone(),
+            disk_image: spec.disk.as_ref().map(|_| DISK.into()),
             variables: spec.variables.clone(),
             limits: spec.limits,
-            input: spec.input,
-            command: spec.command.clone(),
-            directory: spec.directory.clone(),
         };
         let secrets: BTreeMap<_, _> = spec.secrets.iter().map(|(name, value)| (name, value.expose_secret())).collect();
         let mut machine = Command::new(env::current_exe()?);
@@ -111,22 +114,14 @@ impl Runtime for Vm {
         Ok(machine)
     }
 
-    fn exec(&self, name: &str, input: Input, args: &[&str]) -> Command {
-        self.guest(name).ssh(input, &[&["exec"], args].concat())
+    fn exec(&self, name: &str, args: &[&str]) -> Command {
+        self.guest(name).ssh(&[&["exec"], args].concat())
     }
 
     /// Each of its processes has a share in the lock.
-    fn is_running(&self, name: &str) -> Result<bool> {
-        let directory = self.guest(name).directory;
-        Ok(directory.exists() && Lock::try_take(&directory)?.is_none())
-    }
-
-    fn signal(&self, name: &str, signal: i32) -> Result<()> {
-        if signal == Signal::SIGKILL as i32 {
-            Runtime::remove(self, name)
-        } else {
-            self.guest(name).order(&["signal", &signal.to_string()])
-        }
+    fn are_running(&self, names: &[&str]) -> Result<Vec<bool>> {
+        let directories = names.iter().map(|name| self.guest(name).directory);
+        directories.map(|directory| Ok(directory.exists() && Lock::try_take(&directory)?.is_none())).collect()
     }
 
     fn remove(&self, name: &str) -> Result<()> {
@@ -154,9 +149,8 @@ impl Runtime for Vm {
 }
 
 impl Disks for Vm {
-    fn part(&self, _branch: &BranchDirectory) -> Part {
-        let home = Path::new(BRANCH_HOME);
-        Part { disk_image: home.parent().map(Path::to_owned), log: Some(home.with_file_name("log")), ..Part::default() }
+    fn part(&self, branch: &BranchDirectory) -> Part {
+        own_disk_part(&branch.name)
     }
 
     fn create(&self, branch: &BranchDirectory) -> Result<()> {
@@ -168,7 +162,11 @@ impl Disks for Vm {
     }
 
     fn remove(&self, branch: &BranchDirectory) -> Result<()> {
-        let image = self.guest(&branch.name).disk_image;
+        self.remove_own(&branch.name)
+    }
+
+    fn remove_own(&self, name: &str) -> Result<()> {
+        let image = self.guest(name).disk_image;
         if image.exists() {
             fs::remove_file(image)?;
         }

@@ -7,15 +7,14 @@ use super::{
 use crate::{
     agent::login::{Account, Source},
     config::{Config, HostCommand, KEYS},
-    host::{program, say},
-    runtime::Running,
-    spec::Input,
+    host::say,
+    link::Running,
 };
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use std::{collections::BTreeMap, path::Path, thread, time::Duration};
 use yolo_policy::Variable;
-use yolo_protocol::{Credentials, Secret};
+use yolo_protocol::{Credentials, Request, Secret};
 
 /// A command may wait for the user to unlock something, or to sign in with a browser.
 const PATIENCE: Duration = Duration::from_secs(180);
@@ -88,7 +87,8 @@ impl Supply {
             // While it keeps failing, the user is told once, and asked to sign in once.
             let renewed = self.fetch(command, Attendance::Background, pause.is_none()).map(|(value, next)| {
                 // If this fails, the sandbox is starting or ending.
-                hand_over(sandbox, &[(command.credential.clone(), value)].into())
+                sandbox
+                    .request(&Request::Credentials([(command.credential.clone(), value)].into()))
                     .map_or(after(CHECK_EVERY * 5), |()| next)
             });
             (due, pause) = match renewed {
@@ -126,11 +126,6 @@ impl Supply {
 
 fn after(wait: Duration) -> i64 {
     Timestamp::now().as_millisecond().saturating_add(wait.as_millis().try_into().unwrap_or(i64::MAX))
-}
-
-/// Returns once the proxy uses these values.
-fn hand_over(sandbox: &Running, values: &Credentials) -> Result<()> {
-    program::ask_with(&mut sandbox.init(Input::Stream, &["credentials"]), &serde_json::to_vec(values)?).map(drop)
 }
 
 /// Says which way to the model a session would take, and who would hold the credential. It runs the commands, and

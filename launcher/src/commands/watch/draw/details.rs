@@ -66,9 +66,6 @@ fn about_sandbox(sandbox: &Sandbox) -> String {
             format!("Some of the agent's changes wait for your review. Press v.\n{}", status.activity.message)
         }
         (Phase::Running { status, .. }, _) => status.activity.message.clone(),
-        (Phase::Outdated, _) => "An earlier yolo has started this sandbox, so it reports nothing, and its requests do \
-                                 not wait. That changes once it is stopped and started again."
-            .to_owned(),
         (Phase::Unknown(reason), _) => format!("It can't be asked: {reason}"),
         (Phase::Stopped, Some(_)) => "It keeps its work, and starts again when you attach.".to_owned(),
         _ => String::new(),

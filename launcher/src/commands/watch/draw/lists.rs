@@ -50,7 +50,6 @@ fn activity(sandbox: &Sandbox, clock: u64) -> Span<'static> {
             State::Failed => ("failed", Style::new().red().bold()),
         },
         Phase::Starting => ("starting", Style::new()),
-        Phase::Outdated => ("earlier yolo", Style::new()),
         Phase::Unknown(_) => ("unknown", Style::new().red()),
         Phase::Stopped => ("stopped", Style::new().dim()),
         Phase::Gone => ("gone", Style::new().dim()),

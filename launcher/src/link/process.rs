@@ -1,0 +1,201 @@
+//! Runs a command in a sandbox: for its answer, or on the user's own streams and with the signals that yolo gets.
+
+use super::{Running, wire::IS_DOWN};
+use crate::{
+    host::{
+        clipboard::Clipboard,
+        keyboard::{Input, Keyboard},
+        notification::notify,
+        terminal::{self, RawMode},
+    },
+    runtime::INTERRUPTION,
+};
+use anyhow::{Context, Result, anyhow, bail};
+use signal_hook::{consts::signal::*, iterator, low_level};
+use std::{
+    io::{self, BufReader, IsTerminal, Read, Write},
+    os::{fd::AsFd, unix::net::UnixStream},
+    sync::{Arc, Mutex, atomic::Ordering::Relaxed, mpsc},
+    thread,
+    time::{Duration, Instant},
+};
+use yolo_protocol::link::process::{CHUNK_BYTES, Frame, Streams};
+
+/// The command may be the agent's own.
+const MAX_ANSWER_BYTES: usize = 1 << 20;
+/// The script that hands an image to Claude Code, and removes it soon after.
+const CLIPBOARDS_STAND_IN: &str = "/usr/local/bin/xclip";
+const CTRL_C: u8 = 3;
+
+/// What `command` prints. If it fails, its own words are the error.
+pub fn ask(sandbox: &Running, command: &[impl AsRef<str>], input: &[u8], patience: Duration) -> Result<String> {
+    let mut output = io::Cursor::new(vec![0; MAX_ANSWER_BYTES].into_boxed_slice());
+    pipe(sandbox, command, input, &mut output, patience)?;
+    Ok(String::from_utf8_lossy(&output.get_ref()[..output.position() as usize]).into_owned())
+}
+
+/// The same, with an input and an output of any size.
+pub fn pipe(
+    sandbox: &Running,
+    command: &[impl AsRef<str>],
+    mut input: impl Read,
+    mut output: impl Write,
+    patience: Duration,
+) -> Result<()> {
+    let (mut stream, deadline) = (sandbox.spawn(command, Streams::Pipes)?, Instant::now() + patience);
+    let (mut errors, mut frame) = (Vec::new(), Frame::Taken);
+    loop {
+        match frame {
+            Frame::Taken => {
+                let mut chunk = Vec::new();
+                (&mut input).take(CHUNK_BYTES as u64).read_to_end(&mut chunk)?;
+                stream.write_all(&if chunk.is_empty() { Frame::Close(0) } else { Frame::Data(0, chunk) }.encode())?;
+            }
+            Frame::Data(1, bytes) => output.write_all(&bytes).context("can't take all that the sandbox prints")?,
+            Frame::Data(_, bytes) if errors.len() < 16 << 10 => errors.extend(bytes),
+            Frame::Exit(0) => return Ok(()),
+            Frame::Exit(_) => bail!("{}", String::from_utf8_lossy(&errors).trim().trim_start_matches("yolo: ")),
+            _ => {}
+        }
+        // A timeout of zero is an error.
+        let next = stream.set_read_timeout(Some(deadline.saturating_duration_since(Instant::now())));
+        frame = next.and_then(|()| Frame::read(&stream)).map_err(|_| anyhow!("{} does not answer", sandbox.name))?;
+    }
+}
+
+/// Where a signal goes.
+#[derive(Default)]
+enum Target {
+    /// There is no command yet.
+    #[default]
+    Start,
+    Command(UnixStream),
+    Yolo,
+}
+
+/// The way to a command that runs on the user's streams.
+#[derive(Clone, Default)]
+pub struct Foreground(Arc<Mutex<Target>>);
+
+/// What of the user's input a command gets.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reads {
+    Nothing,
+    Input,
+    /// Claude Code would take a keyboard that is relayed for a pipe, and wait for its end. On a terminal, Ctrl-V brings it the
+    /// clipboard's image. The sandbox has no way to ask for that.
+    AsClaude,
+}
+
+impl Foreground {
+    /// A signal that no command can get goes into `INTERRUPTION`, and `give_up` is called. SIGUSR1 kills the command.
+    pub fn catch_signals(&self, give_up: impl Fn() + Send + 'static) -> Result<()> {
+        let (mut signals, own) =
+            (iterator::Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGWINCH])?, self.clone());
+        thread::spawn(move || {
+            for signal in &mut signals {
+                let is_for_yolo = matches!(*own.target(), Target::Yolo);
+                if signal == SIGWINCH {
+                    terminal::size().map(|(rows, columns)| own.send(&Frame::Resize(rows, columns)));
+                } else if signal == SIGUSR1 {
+                    own.kill();
+                } else if is_for_yolo || INTERRUPTION.load(Relaxed) != 0 {
+                    let _ = low_level::emulate_default_handler(signal);
+                } else if IS_DOWN.load(Relaxed) || !own.send(&Frame::Signal(signal as u8)) {
+                    INTERRUPTION.store(signal as usize, Relaxed);
+                    give_up();
+                }
+            }
+        });
+        Ok(())
+    }
+
+    /// Kills the command, now or as it starts.
+    pub fn kill(&self) {
+        if let Target::Command(stream) = std::mem::replace(&mut *self.target(), Target::Yolo) {
+            // It may have ended already.
+            let _ = (&stream).write_all(&Frame::Signal(SIGKILL as u8).encode());
+        }
+    }
+
+    /// From now on, a signal ends yolo.
+    pub fn release(&self) {
+        *self.target() = Target::Yolo;
+    }
+
+    fn target(&self) -> std::sync::MutexGuard<'_, Target> {
+        self.0.lock().expect("it does not panic")
+    }
+
+    fn send(&self, frame: &Frame) -> bool {
+        matches!(&mut *self.target(), Target::Command(stream) if (&*stream).write_all(&frame.encode()).is_ok())
+    }
+
+    /// Returns the command's exit status, or `None` if the sandbox or the link has ended first. From then on, a signal ends yolo.
+    pub fn run(&self, sandbox: &Running, command: &[impl AsRef<str>], reads: Reads) -> Result<Option<u8>> {
+        let size = terminal::size().filter(|_| reads != Reads::Nothing && io::stdout().is_terminal());
+        let _raw = size.map(|_| RawMode::enter()).transpose()?;
+        let stream =
+            sandbox.spawn(command, size.map_or(Streams::Pipes, |(rows, columns)| Streams::Terminal(rows, columns)))?;
+        let own_stream = stream.try_clone()?;
+        if matches!(std::mem::replace(&mut *self.target(), Target::Command(own_stream)), Target::Yolo) {
+            self.kill();
+        }
+
+        let (taken, is_taken) = mpsc::sync_channel(1);
+        let is_closed =
+            reads == Reads::Nothing || (reads == Reads::AsClaude && size.is_none() && io::stdin().is_terminal());
+        let clipboard = (reads == Reads::AsClaude && size.is_some()).then(Clipboard::find).flatten();
+        let (own, its) = (self.clone(), sandbox.clone());
+        let pass_on = move |input: Input| match input {
+            Input::Bytes(bytes) => {
+                if IS_DOWN.load(Relaxed) && size.is_some() {
+                    // The screen does not answer, so nothing waits for the sandbox here.
+                    let _ = bytes.contains(&CTRL_C).then(|| low_level::raise(SIGINT));
+                }
+                own.send(&Frame::Data(0, bytes)) && (size.is_some() || is_taken.recv().is_ok())
+            }
+            Input::CtrlV => {
+                // The screen is Claude Code's, so a message would be drawn over.
+                if let Some(Err(error)) = clipboard.map(|clipboard| bring_image(clipboard, &its)) {
+                    notify("Ctrl-V", &format!("can't paste the image: {error:#}"));
+                }
+                true
+            }
+            Input::End => own.send(&Frame::Close(0)),
+        };
+        let keyboard =
+            if is_closed { pass_on(Input::End).then_some(()).and(None) } else { Some(Keyboard::read(pass_on)?) };
+
+        let (mut stream, mut failure) = (BufReader::with_capacity(CHUNK_BYTES, stream), None);
+        let status = loop {
+            match Frame::read(&mut stream) {
+                Ok(Frame::Data(number, bytes)) => {
+                    let (output, errors) = (io::stdout(), io::stderr());
+                    if let Err(error) =
+                        terminal::write_all(if number == 1 { output.as_fd() } else { errors.as_fd() }, &bytes)
+                    {
+                        self.send(&Frame::Close(number));
+                        failure = failure
+                            .or(Some(error).filter(|it| it.kind() != io::ErrorKind::BrokenPipe && size.is_none()));
+                    }
+                }
+                Ok(Frame::Taken) if size.is_none() => drop(taken.try_send(())),
+                Ok(Frame::Exit(status)) => break Some(status),
+                Ok(_) => {}
+                Err(_) => break None,
+            }
+        };
+        // Each of these ends a wait of the keyboard's.
+        drop((taken, stream.get_ref().shutdown(std::net::Shutdown::Both)));
+        drop(keyboard);
+        self.release();
+        failure.map_or(Ok(status), Err).context("can't write the agent's output")
+    }
+}
+
+fn bring_image(clipboard: Clipboard, sandbox: &Running) -> Result<()> {
+    let Some(image) = clipboard.image()? else { return Ok(()) };
+    let keep = [CLIPBOARDS_STAND_IN, "--keep", image.media_type];
+    ask(sandbox, &keep, &image.bytes, Duration::from_secs(15)).context("the sandbox did not take it").map(drop)
+}

@@ -1,0 +1,141 @@
+//! A session as a plan for its sandbox, and the command that it is to run there.
+
+use crate::{
+    agent::{
+        self,
+        history::History,
+        login::{self, Account},
+        settings::Places,
+    },
+    config::Config,
+    link::Running,
+    runtime::Runtime,
+    sandbox::{Basis, Plan},
+    spec::{Mount, Part, Spec, prepare_command},
+    state::{homes::Home, runs::RunDirectory, tools::Declared},
+    tools,
+    workspace::{places, start::Workspace},
+};
+use anyhow::Result;
+use std::{path::Path, sync::Arc, thread, time::Duration};
+use yolo_protocol::{LinkSettings, Step};
+
+/// How long a sandbox waits for a launcher that may have been killed as it started.
+const WAIT_FOR_LAUNCHER: Duration = Duration::from_secs(30);
+
+/// What a session runs.
+#[derive(Debug, PartialEq)]
+pub enum Work {
+    /// Claude Code, with these arguments.
+    Claude(Vec<String>),
+    Command(Vec<String>),
+    /// A question to `yolo-init`, which needs the project's policy and none of its files.
+    Question(Vec<String>),
+    /// The script of `yolo doctor`, in a sandbox of no project.
+    Trial(Vec<String>),
+    SignIn,
+    RefreshLogin,
+}
+
+impl Work {
+    pub(super) fn has_workspace(&self, config: &Config) -> bool {
+        config.project.scratch.is_none() && !matches!(self, Self::Question(_))
+    }
+
+    fn account(&self, config: &Config) -> Account {
+        match self {
+            Self::SignIn | Self::RefreshLogin => Account::SigningIn,
+            _ if config.project.scratch.is_some() => Account::None,
+            _ => Account::of_user(config),
+        }
+    }
+
+    pub(super) fn command(&self, config: &Config, workspace: Option<&Workspace>) -> Vec<String> {
+        match self {
+            Self::Claude(args) => agent::command::claude(
+                args,
+                config.has_firewall,
+                &workspace.map(Workspace::explanation).unwrap_or_default(),
+            ),
+            Self::Command(command) | Self::Question(command) | Self::Trial(command) => command.clone(),
+            Self::SignIn => login::SIGN_IN_COMMAND.map(str::to_owned).into(),
+            Self::RefreshLogin => login::REFRESH_COMMAND.map(str::to_owned).into(),
+        }
+    }
+}
+
+/// The command that carries out the spec's steps, and then becomes `command`.
+pub fn after_steps(command: Vec<String>) -> Vec<String> {
+    [prepare_command(Spec::STEPS), vec!["--".to_owned()], command].concat()
+}
+
+pub fn plan(
+    config: &Config,
+    work: &Work,
+    run: &RunDirectory,
+    runtime: Arc<dyn Runtime>,
+    Home { directory: home, disk, .. }: &Home,
+) -> Result<(Basis, Plan, Option<Workspace>)> {
+    let (Config { host, project, .. }, account, has_project) =
+        (config, work.account(config), work.has_workspace(config));
+    let history = (!config.incognito && has_project).then(|| History::of(config));
+    history.iter().filter(|_| !config.dry_run).try_for_each(History::prepare)?;
+    let (prepared, workspace) = thread::scope(|threads| {
+        let look = || Workspace::look(config, home, history.as_ref().map(|history| &*history.on_host));
+        let workspace = threads.spawn(move || has_project.then(look).transpose());
+        (Basis::prepare(config, account, runtime), workspace.join().expect("it does not panic"))
+    });
+    let ((basis, mut parts), workspace) = (prepared?, workspace?);
+
+    parts.extend(
+        workspace.as_ref().map(|it| it.parts(config, basis.runtime.abilities())).transpose()?.into_iter().flatten(),
+    );
+    parts.push(Part { disk: disk.as_ref().map(|disk| disk.name.clone()), ..own_part(config, work, home) });
+    parts.extend(agent::settings::parts(
+        config,
+        &Places { home: &host.home, claude: &host.claude, work: &project.directory },
+    ));
+    parts.extend(history.map(|history| history.part(home)));
+    parts.extend(config.settings.ssh.then(|| agent::ssh::part(config)).transpose()?);
+    let tools = match workspace.as_ref().map(|workspace| workspace.files(&project.workspace)) {
+        Some(files) => tools::with_policy(tools::among(&project.workspace, files.iter().map(|path| &**path)), config),
+        None if project.scratch.is_some() => Declared::default(),
+        None => tools::with_policy(tools::in_checkout(&project.workspace), config),
+    };
+    let plan = Plan {
+        sandbox: Running::of_session(basis.runtime.clone(), run),
+        host_directory: home.to_owned(),
+        home: host.home.clone(),
+        workspace: project.workspace.clone(),
+        parts,
+        tools,
+        account,
+        link: LinkSettings {
+            wait_for_launcher: Some(WAIT_FOR_LAUNCHER),
+            ssh_agent: (config.settings.ssh && has_project).then(|| agent::ssh::SOCKET.into()),
+        },
+        has_project,
+    };
+    Ok((basis, plan, workspace))
+}
+
+/// The home, the remotes and the setup scripts.
+fn own_part(config: &Config, work: &Work, home: &Path) -> Part {
+    let mut part = Part::of_mounts(places::own_directories(config).map(|(name, target)| Mount {
+        source: home.join(name),
+        target: target.clone(),
+        writable: true,
+    }));
+    part.layers.push(config.remotes_layer(true));
+    if config.project.scratch.is_some() {
+        part.mounts.push(Mount::in_place(&config.project.workspace, true));
+        part.steps.push(Step::EnterCopy(config.project.directory.clone()));
+    } else {
+        // What yolo's own sandboxes write, such as tools, must be open to other uids.
+        part.steps.push(Step::SetUmask(config.host.umask));
+    }
+    for script in config.settings.setup.iter().filter(|_| matches!(work, Work::Claude(_) | Work::Command(_))) {
+        part.steps.push(Step::Setup { script: script.clone(), directory: config.project.directory.clone() });
+    }
+    part
+}
