@@ -12,7 +12,7 @@ use crate::{
         trust::TrustRecord,
     },
 };
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use std::collections::BTreeMap;
 use yolo_policy::Repository;
 
@@ -129,18 +129,16 @@ impl Branch {
 pub fn are_running(all: &[&Branch]) -> Vec<Result<bool>> {
     let (mut answers, mut unsure) = (Vec::from_iter(all.iter().map(|_| Ok(true))), BTreeMap::<_, Vec<_>>::new());
     for (place, branch) in all.iter().enumerate().filter(|(_, branch)| !branch.sandbox.has_holder()) {
-        // Such sandboxes may be in several places, of which only one answers.
-        unsure
-            .entry((branch.sandbox.runtime.name(), branch.starts_unattended().then_some(place)))
-            .or_default()
-            .push(place);
+        unsure.entry(branch.sandbox.runtime.name()).or_default().push(place);
     }
     for places in unsure.into_values() {
         let names = Vec::from_iter(places.iter().map(|&place| &*all[place].sandbox.name));
         let found = all[places[0]].sandbox.runtime.are_running(&names);
         for (number, place) in places.into_iter().enumerate() {
-            let failure = |error| anyhow!("can't tell whether the sandbox for {} runs: {error:#}", all[place].name());
-            answers[place] = found.as_ref().map(|runs| runs[number]).map_err(failure);
+            // They may be in several places, of which only one does not answer.
+            let runs = found.as_ref().map(|runs| runs[number]).or_else(|_| all[place].sandbox.is_running());
+            answers[place] =
+                runs.with_context(|| format!("can't tell whether the sandbox for {} runs", all[place].name()));
         }
     }
     answers

@@ -82,7 +82,9 @@ fn may_be_in_use(host: &Host, last_used: SystemTime) -> bool {
     };
     let is_branch = |branch: &Branch| {
         let created = SystemTime::UNIX_EPOCH + Duration::from_secs(branch.record.created.unsigned_abs());
-        !branch.starts_unattended() && was_there(created) && branch.sandbox.is_running().unwrap_or(true)
+        branch.sandbox.runtime.abilities().mounts_state
+            && was_there(created)
+            && branch.sandbox.is_running().unwrap_or(true)
     };
     RunDirectory::all(host).iter().any(|(run, _)| is_session(run)) || Branch::all(host).iter().any(is_branch)
 }

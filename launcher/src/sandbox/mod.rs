@@ -11,4 +11,4 @@ mod start;
 pub mod tokens;
 
 pub use basis::Basis;
-pub use start::{Life, Plan, describe, start};
+pub use start::{Life, Plan, Started, describe, start};

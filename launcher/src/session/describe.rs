@@ -9,10 +9,10 @@ use crate::{
     },
     config::Config,
     link::Running,
-    runtime::Runtime,
+    runtime::{self, Runtime},
     sandbox::{Basis, Plan},
     spec::{Mount, Part, Spec, prepare_command},
-    state::{homes::Home, runs::RunDirectory, tools::Declared},
+    state::{disks::OwnDisk, homes::Home, runs::RunDirectory, tools::Declared},
     tools,
     workspace::{places, start::Workspace},
 };
@@ -67,6 +67,29 @@ impl Work {
 /// The command that carries out the spec's steps, and then becomes `command`.
 pub fn after_steps(command: Vec<String>) -> Vec<String> {
     [prepare_command(Spec::STEPS), vec!["--".to_owned()], command].concat()
+}
+
+pub fn choose_runtime_and_home(config: &Config, work: &Work, run: &RunDirectory) -> Result<(Arc<dyn Runtime>, Home)> {
+    let Config { host, project, settings, .. } = config;
+    let mut runtime = runtime::choose(host, settings.runtime.as_deref())?;
+    let is_yolos_own = project.scratch.is_some() && !matches!(work, Work::Trial(_));
+    if let Some(local) = runtime.for_own_sandboxes().filter(|_| is_yolos_own || matches!(work, Work::Question(_))) {
+        runtime = local.check().map(|()| local)?;
+    }
+    let abilities = runtime.abilities();
+    let writable = settings.mounts.iter().filter(|mount| mount.writable).map(|mount| &mount.path);
+    let paths = [&host.home, &host.claude, &project.workspace].into_iter().chain(writable).cloned().collect();
+    let disk = abilities
+        .has_own_disks
+        .then(|| runtime.location())
+        .transpose()?
+        .map(|at| OwnDisk::new(runtime.name(), at, paths));
+    let home = match (config.incognito, config.dry_run) {
+        (true, _) => Home::temporary(run, disk),
+        (false, true) => Home::first(project, disk),
+        (false, false) => Home::take(host, project, disk, abilities.maps_user)?,
+    };
+    Ok((runtime, home))
 }
 
 pub fn plan(

@@ -1,9 +1,14 @@
 //! A session's own steps in the start of its sandbox, and all that it holds from then on.
 
-use super::{disk::Luggage, sync::Sync};
+use super::{
+    follow::{Conversation, LogCopy},
+    luggage::Luggage,
+    sync::Sync,
+};
 use crate::{
     config::Config,
     link::{Held, Holder, Running, process::Foreground},
+    runtime::Client,
     sandbox::{
         Life,
         credentials::{Due, Supply},
@@ -44,6 +49,9 @@ pub struct SoFar {
     pub luggage: Option<Luggage>,
     pub sync: Option<Sync>,
     pub link: Option<Held>,
+    pub client: Option<Client>,
+    pub log: Option<LogCopy>,
+    pub conversation: Option<Conversation>,
 }
 
 impl Life for Session<'_> {

@@ -1,11 +1,11 @@
 //! A sandbox on the user's own workspace, which lasts as long as the launcher. `run` reads from top to bottom.
 
 mod describe;
-mod disk;
 mod end;
 mod follow;
 mod install;
 mod life;
+mod luggage;
 mod refresh;
 mod run;
 mod running;

@@ -2,7 +2,7 @@
 
 use super::{
     describe::{self, Work},
-    disk, end,
+    end,
     follow::{Conversation, LogCopy},
     life::{Session, SoFar},
     summary,
@@ -14,7 +14,7 @@ use crate::{
     host::{files, print, say},
     link::process::{Foreground, Reads},
     runtime::INTERRUPTION,
-    sandbox::{self, grants, ports, tokens},
+    sandbox::{self, Started, grants, ports, tokens},
     spec::Part,
     state::{
         self, logs,
@@ -48,7 +48,7 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
     // Describe the sandbox.
     let ssh_agent = (config.settings.ssh && has_workspace).then(agent::ssh::users_agent).transpose()?;
     let run = RunDirectory::named(host, &runs::new_sandbox_name());
-    let (runtime, home) = disk::choose(config, work, &run)?;
+    let (runtime, home) = describe::choose_runtime_and_home(config, work, &run)?;
     let log = if config.incognito { run.path.join("log") } else { logs::new_directory(project, &run) };
     let (basis, mut plan, workspace) = describe::plan(config, work, &run, runtime, &home)?;
     plan.parts.extend(further_parts);
@@ -75,36 +75,50 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
     };
     let (foreground, so_far) = (Foreground::default(), SoFar::default());
     let mut session = Session { config, home: &home, run, record, sandbox, foreground, workspace, ssh_agent, so_far };
-    let (mut client, mut log, mut conversation) = (None, None, None);
-    let status = sandbox::start(config, &basis, plan, &mut session).and_then(|started| {
-        let Session { sandbox, record, foreground, so_far, .. } = &session;
-        (client, log) = (started.client, Some(LogCopy::start(sandbox, &record.log)?));
-        so_far.supply.iter().for_each(|(supply, due)| supply.keep_fresh(sandbox, due));
-        basis.runtime.abilities().may_lose_connection.then(|| grants::keep_telling_owed_denies(sandbox.clone()));
-        if let Some(source) = account.source() {
-            let (host, sandbox) = (host.clone(), sandbox.clone());
-            thread::spawn(move || tokens::follow(&host, source, &sandbox, started.login));
-        }
-        if !so_far.sync.as_ref().is_none_or(Sync::wait_until_filled) {
-            return Ok(None);
-        }
-        let is_claude = command.first().is_some_and(|program| program == "claude");
-        if matches!(work, Work::Claude(_)) && stdin().is_terminal() && stdout().is_terminal() {
-            conversation = Some(Conversation::follow(sandbox.clone(), record));
-        }
-        foreground.run(sandbox, &describe::after_steps(command), if is_claude { Reads::AsClaude } else { Reads::Input })
-    });
-    let Session { run, record, sandbox, so_far, .. } = session;
+    let status = sandbox::start(config, &basis, plan, &mut session)
+        .and_then(|started| run_agent(&mut session, started, account, work, command));
+    finish(session, status, has_workspace.then_some(start))
+}
+
+/// Returns the agent's status, or `None` if it has not come to an end of its own.
+fn run_agent(
+    session: &mut Session<'_>,
+    started: Started,
+    account: Account,
+    work: &Work,
+    command: Vec<String>,
+) -> Result<Option<u8>> {
+    let Session { config, sandbox, record, foreground, so_far, .. } = session;
+    so_far.client = started.client;
+    so_far.log = Some(LogCopy::start(sandbox, &record.log)?);
+    so_far.supply.iter().for_each(|(supply, due)| supply.keep_fresh(sandbox, due));
+    sandbox.runtime.abilities().may_lose_connection.then(|| grants::keep_telling_owed_denies(sandbox.clone()));
+    if let Some(source) = account.source() {
+        let (host, sandbox) = (config.host.clone(), sandbox.clone());
+        thread::spawn(move || tokens::follow(&host, source, &sandbox, started.login));
+    }
+    if !so_far.sync.as_ref().is_none_or(Sync::wait_until_filled) {
+        return Ok(None);
+    }
+    let is_attended = matches!(work, Work::Claude(_)) && stdin().is_terminal() && stdout().is_terminal();
+    so_far.conversation = is_attended.then(|| Conversation::follow(sandbox.clone(), record));
+    let reads = if command.first().is_some_and(|program| program == "claude") { Reads::AsClaude } else { Reads::Input };
+    foreground.run(sandbox, &describe::after_steps(command), reads)
+}
+
+/// Ends as much as has been started, and returns the exit status. A session that has a workspace has its time of `start`.
+fn finish(session: Session<'_>, status: Result<Option<u8>>, start: Option<SystemTime>) -> Result<u8> {
+    let Session { config: config @ Config { host, project, .. }, run, record, sandbox, so_far, .. } = session;
     let Some(_launcher_is_alive) = so_far.on_record else { return status.map(|_| FAILURE) };
 
-    // Let the last changes cross, and end it.
+    // Let the last changes cross, and end the sandbox.
     let notes = so_far.sync.map(Sync::finish).transpose();
-    let luggage = so_far.luggage.filter(|_| log.is_some() && notes.is_ok());
+    let luggage = so_far.luggage.filter(|_| so_far.log.is_some() && notes.is_ok());
     let carried = luggage.map_or(Ok(()), |luggage| luggage.carry_out(&sandbox));
-    let ending = end::sandbox(&sandbox, so_far.link, log, client);
+    let ending = end::sandbox(&sandbox, so_far.link, so_far.log, so_far.client);
     let events = Reader::default().new_events(&record.log);
     let written_outside =
-        has_workspace.then(|| outside::lines(config, &run.name, &home.directory.join("home"), &so_far.mounts, start));
+        start.map(|start| outside::lines(config, &run.name, &record.home.join("home"), &so_far.mounts, start));
     let ending = ending.and_then(|status| end::remove_run(host, &run).map(|()| status));
 
     // Tell the user. `yolo doctor` causes refusals on purpose, so they are not listed.
@@ -117,13 +131,14 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
         let notes = notes.iter().flatten().flatten().cloned().chain(written_outside.into_iter().take(5));
         sync::report(config, &run.name, &Vec::from_iter(notes))?;
     }
-    if let Some(id) = conversation.and_then(|conversation| conversation.id()).filter(|_| !config.incognito) {
+    if let Some(id) = so_far.conversation.and_then(|conversation| conversation.id()).filter(|_| !config.incognito) {
         say(&format!("to carry on in a sandbox: yolo --resume {id}"));
     }
+    let status = notes.and(carried).and(status);
     match (INTERRUPTION.load(Relaxed), ending?) {
-        (0, None) => notes.and(carried).and(status).map(|status| status.unwrap_or(FAILURE)),
+        (0, None) => status.map(|status| status.unwrap_or(FAILURE)),
         (0, Some(of_sandbox)) => {
-            notes.and(status).inspect_err(|error| say(&format!("{error:#}"))).ok();
+            status.err().inspect(|error| say(&format!("{error:#}")));
             Ok(of_sandbox)
         }
         (signal, _) => Ok(128 + signal as u8),

@@ -1,49 +1,22 @@
-//! Gives a session its runtime and its home. If that is on a disk of the runtime's own, this also carries in and out what a mount
-//! would have shared, so that the host has all the work that a `prune` command could delete.
+//! Where a session's home is on a disk of the runtime's own, this carries in and out what a mount would have shared. So the host
+//! has all the work that a `prune` command could delete.
 
-use super::Work;
 use crate::{
     agent::history::History,
     config::Config,
     host::files,
     link::{Running, archives},
-    runtime::{self, Runtime},
     spec::{Mount, Spec},
-    state::{disks::OwnDisk, homes::Home, runs::RunDirectory, store, tools},
+    state::{disks::OwnDisk, homes::Home, store, tools},
     workspace::{leftovers, places::Place},
 };
 use anyhow::{Context, Result};
 use std::{
     fs,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 use yolo_tools::directories::CACHES_IN_HOME;
 
-pub fn choose(config: &Config, work: &Work, run: &RunDirectory) -> Result<(Arc<dyn Runtime>, Home)> {
-    let Config { host, project, settings, .. } = config;
-    let mut runtime = runtime::choose(host, settings.runtime.as_deref())?;
-    let is_yolos_own = project.scratch.is_some() && !matches!(work, Work::Trial(_));
-    if let Some(local) = runtime.for_own_sandboxes().filter(|_| is_yolos_own || matches!(work, Work::Question(_))) {
-        runtime = local.check().map(|()| local)?;
-    }
-    let abilities = runtime.abilities();
-    let writable = settings.mounts.iter().filter(|mount| mount.writable).map(|mount| &mount.path);
-    let paths = [&host.home, &host.claude, &project.workspace].into_iter().chain(writable).cloned().collect();
-    let disk = abilities
-        .has_own_disks
-        .then(|| runtime.location())
-        .transpose()?
-        .map(|at| OwnDisk::new(runtime.name(), at, paths));
-    let home = match (config.incognito, config.dry_run) {
-        (true, _) => Home::temporary(run, disk),
-        (false, true) => Home::first(project, disk),
-        (false, false) => Home::take(host, project, disk, abilities.maps_user)?,
-    };
-    Ok((runtime, home))
-}
-
-/// What a session carries to and from a disk of the runtime's own.
 pub struct Luggage {
     home: PathBuf,
     /// The sandbox's home directory.
