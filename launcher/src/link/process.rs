@@ -88,22 +88,27 @@ pub enum Reads {
 }
 
 impl Foreground {
-    /// A signal that no command can get goes into `INTERRUPTION`, and `give_up` is called. SIGUSR1 kills the command.
-    pub fn catch_signals(&self, give_up: impl Fn() + Send + 'static) -> Result<()> {
+    /// A signal that no command can get goes into `INTERRUPTION`, and `give_up` is called. A later one ends yolo. SIGUSR1 kills the command.
+    pub fn catch_signals(&self, give_up: impl FnOnce() + Send + 'static) -> Result<()> {
         let (mut signals, own) =
             (iterator::Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGWINCH])?, self.clone());
         thread::spawn(move || {
+            let (mut give_up, mut gave_up) = (Some(give_up), None::<Instant>);
             for signal in &mut signals {
                 let is_for_yolo = matches!(*own.target(), Target::Yolo);
                 if signal == SIGWINCH {
                     terminal::size().map(|(rows, columns)| own.send(&Frame::Resize(rows, columns)));
                 } else if signal == SIGUSR1 {
                     own.kill();
-                } else if is_for_yolo || INTERRUPTION.load(Relaxed) != 0 {
+                } else if is_for_yolo && gave_up.is_none() {
                     let _ = low_level::emulate_default_handler(signal);
                 } else if IS_DOWN.load(Relaxed) || !own.send(&Frame::Signal(signal as u8)) {
+                    // A program such as `timeout` sends its signal twice at once.
+                    if gave_up.get_or_insert_with(Instant::now).elapsed() > Duration::from_secs(1) {
+                        let _ = low_level::emulate_default_handler(signal);
+                    }
                     INTERRUPTION.store(signal as usize, Relaxed);
-                    give_up();
+                    give_up.take().map(thread::spawn);
                 }
             }
         });

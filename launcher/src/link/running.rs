@@ -127,14 +127,18 @@ impl Running {
 
     /// A holder answers once its sandbox has booted.
     fn ask_holder(&self, ask: &Ask, patience: Option<Duration>) -> Result<(UnixStream, String)> {
-        let connect = || files::with_socket(&self.directory, SOCKET, |path| UnixStream::connect(path));
-        let holder = connect().or_else(|_| {
-            self.ensure_holder().and_then(|()| connect().with_context(|| format!("{} has ended", self.name)))
-        })?;
-        holder.set_read_timeout(patience)?;
-        let answer = link::send(&holder, ask).and_then(|()| link::receive::<Answer>(&holder));
-        let answer = answer.with_context(|| format!("{} does not answer", self.name))?.map_err(Error::msg)?;
-        Ok((holder, answer))
+        let attempt = || -> io::Result<(UnixStream, Answer)> {
+            let holder = files::with_socket(&self.directory, SOCKET, |path| UnixStream::connect(path))?;
+            holder.set_read_timeout(patience)?;
+            link::send(&holder, ask).and_then(|()| link::receive(&holder)).map(|answer| (holder, answer))
+        };
+        // A holder that is ending may still take a connection.
+        let asked = match attempt() {
+            Err(error) if error.kind() != io::ErrorKind::WouldBlock => self.ensure_holder().map(|()| attempt())?,
+            asked => asked,
+        };
+        let (holder, answer) = asked.with_context(|| format!("{} does not answer", self.name))?;
+        Ok((holder, answer.map_err(Error::msg)?))
     }
 
     pub fn open(&self, service: Service) -> Result<UnixStream> {
