@@ -1,6 +1,6 @@
 //! Docker where it can't use the user's files: rootless, with remapped users, on another machine, and in a VM.
 
-use std::{fs, io::Write, os::unix::fs::MetadataExt, time::Duration};
+use std::{fs, io::Write, os::unix::fs::MetadataExt};
 use yolo_tests::*;
 
 on_every_other_docker!(
@@ -224,7 +224,6 @@ fn declared_tool_is_installed_once_on_a_remote_engine() {
 fn login_on_a_remote_engine_is_refreshed_and_outlasts_a_prune() {
     let (bed, engine) = Engine::with_bed(Kind::RemoteDocker);
     let subscription = anthropic::serve(&bed);
-    subscription.account().lifetime = Some(Duration::ZERO);
     let tmux = Tmux::start(&engine.portable(&engine.yolo(&["login"])));
     tmux.expect("Paste code here");
     tmux.send("code#state");
@@ -232,7 +231,7 @@ fn login_on_a_remote_engine_is_refreshed_and_outlasts_a_prune() {
     tmux.expect("exit status 0");
     assert_eq!(subscription.account().grants[0], "authorization_code");
 
-    subscription.account().lifetime = None;
+    engine.sh(r#"sed -i -E 's/("expiresAt":)[0-9]+/\11/' ~/.local/state/yolo/login/store/.credentials.json"#);
     let ran = engine.yolo(&["-p", "hi"]).run();
     assert_eq!(ran.stdout.trim(), "NOTED", "{ran:?}\n{}", engine.sh("cat ~/.local/state/yolo/refresh.log"));
     assert_eq!(subscription.account().grants.last().unwrap(), "refresh_token");

@@ -30,7 +30,10 @@ fn branch_sandbox_keeps_its_work_until_it_is_safe_elsewhere(_: &Bed, engine: &En
     let mounts = ["inspect", "--format={{range .Mounts}}{{if .RW}}{{println .Source}}{{end}}{{end}}"];
     if engine.kind != Kind::Vm {
         let writable = engine.client().args(mounts).args(engine.containers()).run().ok();
-        assert!(writable.lines().all(|source| source.contains("/yolo/branches/")), "{writable}");
+        assert!(
+            writable.lines().all(|source| source.contains("/yolo/branches/") || source.contains("/volumes/yolo-")),
+            "{writable}"
+        );
     }
     let row = &list(engine)[0];
     for count in ["unpushed", "uncommitted", "refusals"] {

@@ -115,7 +115,7 @@ fn streams_and_exit_status_come_through(_: &Bed, engine: &Engine) {
     let ran = engine.exec("tr a-z A-Z; echo error >/dev/stderr; exit 7").run_with_input("piped\n");
     // Ignore the warnings that rootless Podman prints on cgroup v1, and that yolo prints for an emulated VM.
     let stderr: Vec<_> =
-        ran.stderr.lines().filter(|line| !line.starts_with("Resource limits") && !line.contains("KVM")).collect();
+        ran.stderr.lines().filter(|line| !line.contains("Resource limits") && !line.contains("KVM")).collect();
     assert_eq!(ran.status, 7);
     assert_eq!(ran.stdout, "PIPED\n");
     assert_eq!(stderr, ["error"]);

@@ -68,13 +68,13 @@ fn send_and_clear(tmux: &Tmux, bytes: &str) {
 
 /// A key that comes right after a reply of the terminal's is taken for part of it, so this tries until it counts.
 fn paste_image(tmux: &Tmux, key: &str) {
+    // Claude Code may miss the key. Each that it gets pastes once more, however late, so the pauses grow.
+    let mut pause = Duration::from_millis(500);
     eventually("the image is pasted", || {
-        thread::sleep(Duration::from_millis(500));
-        let is_pasted = tmux.screen().contains("[Image #");
-        if !is_pasted {
-            tmux.send(key);
-        }
-        is_pasted
+        tmux.send(key);
+        pause *= 2;
+        thread::sleep(pause);
+        tmux.screen().contains("[Image #")
     });
 }
 

@@ -27,7 +27,8 @@ use std::{
 use yolo_protocol::status::State;
 use yolo_tools::directories::CACHES_IN_HOME;
 
-const EVERY: Duration = Duration::from_secs(30);
+const EVERY: Duration = Duration::from_secs(15);
+const LONGEST_SAVE: Duration = Duration::from_secs(600);
 const MOST_ARCHIVES: usize = 50;
 const WHOLE: &str = "whole";
 
@@ -49,7 +50,7 @@ fn restore_mark(branch: &BranchDirectory) -> PathBuf {
     branch.disk().join("restore")
 }
 
-pub fn save(branch: &BranchDirectory, sandbox: &Running, patience: Duration) -> Result<()> {
+fn save(branch: &BranchDirectory, sandbox: &Running) -> Result<()> {
     let directory = branch.disk().join("archives");
     files::create_private(&directory)?;
     let _one_at_a_time = Lock::wait(&directory)?;
@@ -70,7 +71,7 @@ pub fn save(branch: &BranchDirectory, sandbox: &Running, patience: Duration) -> 
             &[&["home", &new, after], &CACHES_IN_HOME[..]].concat(),
             &file,
             &directory,
-            patience,
+            LONGEST_SAVE,
         )?;
         if file.metadata()?.len() == 0 {
             return Ok(());
@@ -89,12 +90,32 @@ pub fn save(branch: &BranchDirectory, sandbox: &Running, patience: Duration) -> 
     Ok(older.iter().try_for_each(fs::remove_file)?)
 }
 
+/// For a command after which the user takes the work for safe.
+pub fn save_now(branch: &Branch) {
+    let is_needed = branch.sandbox.runtime.disks().needs_backup(&branch.directory);
+    is_needed.then(|| warn_if_failed(branch, save(&branch.directory, &branch.sandbox)));
+}
+
+fn warn_if_failed(branch: &Branch, saved: Result<()>) {
+    if let Err(error) = saved {
+        say(&format!(
+            "the last work of {} is only in its volume, which a prune would delete: {error:#}",
+            branch.name()
+        ));
+    }
+}
+
 /// For a sandbox that is about to stop. The agent's processes end first, so that they write no more and hold nothing up.
-pub fn save_last(branch: &Branch) -> Result<()> {
-    // A holder that is saving has the lock. The next one saves nothing for a while.
-    branch.sandbox.end_holder()?;
-    process::ask(&branch.sandbox, &[KEEP_SCRIPT, "end-all"], b"", Duration::from_secs(10))?;
-    save(&branch.directory, &branch.sandbox, Duration::from_secs(300))
+pub fn save_last(branch: &Branch) {
+    let save_last = || {
+        // A holder that is saving has the lock. The next one saves nothing for a while.
+        branch.sandbox.end_holder()?;
+        process::ask(&branch.sandbox, &[KEEP_SCRIPT, "end-all"], b"", Duration::from_secs(10))?;
+        save(&branch.directory, &branch.sandbox)
+    };
+    if branch.sandbox.runtime.disks().needs_backup(&branch.directory) && branch.sandbox.is_running().unwrap_or(false) {
+        warn_if_failed(branch, save_last());
+    }
 }
 
 /// For the holder: saves whenever Claude stops working, and from time to time. That takes a tenth of the time at most.
@@ -112,7 +133,7 @@ pub fn keep_saving(branch: BranchDirectory, sandbox: Running) {
         let _ = nudges.recv_timeout(EVERY);
         let start = Instant::now();
         // The next try may work, and `yolo stop` tells of a failure.
-        let _ = save(&branch, &sandbox, PATIENCE);
+        let _ = save(&branch, &sandbox);
         thread::sleep(start.elapsed() * 9);
     }
 }

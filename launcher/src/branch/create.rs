@@ -13,7 +13,6 @@ use crate::{
     host::{Host, git, print, say},
     link::{
         Running,
-        archives::PATIENCE,
         process::{Foreground, Reads},
     },
     runtime::INTERRUPTION,
@@ -204,9 +203,7 @@ fn boot_and_clone(
     drop(lock);
     clone::make(branch, source, to_bring)?;
     start::boot_again_for_other_tools(branch, prepared.config, &branch.lock()?)?;
-    if branch.sandbox.runtime.disks().needs_backup(&branch.directory) {
-        backup::save(&branch.directory, &branch.sandbox, PATIENCE)?;
-    }
+    backup::save_now(branch);
     Ok(!has_setup
         || Foreground::default().run(&branch.sandbox, &prepare_command(SETUP_STEPS), Reads::Nothing)? == Some(0))
 }

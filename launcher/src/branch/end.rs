@@ -2,7 +2,7 @@
 
 use super::{backup, find::Branch, start::ensure_disk};
 use crate::{
-    host::{Host, files, say},
+    host::{Host, files},
     link::process,
     spec::TMUX_SCRIPT,
     state::{
@@ -19,15 +19,7 @@ pub fn stop(host: &Host, branch: &Branch) -> Result<()> {
         // Claude must not carry on by itself when another machine starts it as it was. It may be stopped already.
         let _ = process::ask(&branch.sandbox, &[TMUX_SCRIPT, "stopping"], b"", Duration::from_secs(10));
     }
-    if branch.sandbox.runtime.disks().needs_backup(&branch.directory)
-        && branch.sandbox.is_running()?
-        && let Err(error) = backup::save_last(branch)
-    {
-        say(&format!(
-            "the last work of {} is only in its volume, which a prune would delete: {error:#}",
-            branch.name()
-        ));
-    }
+    backup::save_last(branch);
     let lock = branch.lock()?;
     branch.sandbox.end_holder()?;
     branch.sandbox.runtime.remove(&branch.sandbox.name)?;

@@ -15,6 +15,7 @@ mod shared;
 mod start;
 mod tools;
 
+pub use backup::save_now;
 pub use clone::{diff, fetch, unsaved_work};
 pub use create::{Request, create};
 pub use denies::forget_denies;

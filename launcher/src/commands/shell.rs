@@ -25,7 +25,10 @@ pub(super) fn join(host: &Host, name: &str, action: &[&str], reads: Reads) -> Re
     let foreground = Foreground::default();
     foreground.catch_signals(|| ())?;
     match foreground.run(&branch.sandbox, &[&[TMUX_SCRIPT], action].concat(), reads)? {
-        Some(status) => Ok(status),
+        Some(status) => {
+            branch::save_now(&branch);
+            Ok(status)
+        }
         // If the runtime no longer answers, this says why.
         None if !branch.sandbox.runtime.is_running(&branch.sandbox.name)? => bail!("the sandbox has stopped"),
         None => {

@@ -34,6 +34,7 @@ pub(super) fn for_branches(branches: &[Branch], deadline: Option<Instant>) -> Re
             status = TIMED_OUT;
             continue;
         };
+        branch::save_now(branch);
         if !activity.message.is_empty() {
             let label = if branches.len() > 1 { format!("{name}: ") } else { String::new() };
             print(&format!("{label}{}\n", activity.message.replace('\t', "    ")))?;
