@@ -148,7 +148,7 @@ impl Copy {
         let drafts = self.side.known.index.iter().filter(|(.., node)| **node == Node::LeftOut(Why::Draft));
         for path in Vec::from_iter(drafts.map(|(directory, name, _)| directory.join(name))) {
             // If it stays, it is left out.
-            let _ = fs::remove_file(path.within(&self.side.root.path));
+            let _ = remove_all(&path.within(&self.side.root.path));
             self.side.suspects.paths.insert(path);
         }
         self.side.look(&self.exceptions).unwrap_or_default()

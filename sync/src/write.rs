@@ -1,5 +1,6 @@
 //! The one module that changes a side's files. It replaces only what the caller expects to be there, so a version that
-//! someone has just written is never destroyed. It follows no link, renames no directory, and removes only empty ones.
+//! someone has just written is never destroyed. It follows no link, renames no directory of anyone else's, and removes only
+//! empty ones.
 
 use crate::{
     database,
@@ -207,14 +208,27 @@ fn append(directory: &OwnedFd, change: &Change, draft: &Draft<'_>) -> io::Result
 }
 
 fn make_directory(directory: &OwnedFd, name: &[u8], mode: u16, is_there: bool) -> io::Result<()> {
-    if !is_there {
-        fs::mkdirat(directory, name, Mode::RWXU)?;
-        give_to_owner_of(directory, name)?;
+    let give_mode = |name: &[u8]| {
+        let made = open_in(directory, name, OFlags::DIRECTORY)?;
+        // A directory that a group shares passes its setgid bit on.
+        let kept = Mode::from_raw_mode(fs::fstat(&made)?.st_mode) & (Mode::SGID | Mode::SVTX);
+        set_mode(made, Mode::from_raw_mode(mode as _) | kept)
+    };
+    if is_there {
+        return give_mode(name);
     }
-    let made = open_in(directory, name, OFlags::DIRECTORY)?;
-    // A directory that a group shares passes its setgid bit on.
-    let kept = Mode::from_raw_mode(fs::fstat(&made)?.st_mode) & (Mode::SGID | Mode::SVTX);
-    set_mode(made, Mode::from_raw_mode(mode as _) | kept)
+    // It gets its name last, so that a kill leaves no directory with the wrong mode or owner.
+    let draft = new_name();
+    fs::mkdirat(directory, &draft, Mode::RWXU)?;
+    let made = give_to_owner_of(directory, draft.as_bytes()).and_then(|()| give_mode(draft.as_bytes()));
+    let named =
+        made.and_then(|()| match fs::renameat_with(directory, &draft, directory, name, RenameFlags::NOREPLACE) {
+            // A plain rename of a directory can replace only an empty one.
+            Err(Errno::INVAL | Errno::NOTSUP) => Ok(fs::renameat(directory, &draft, directory, name)?),
+            renamed => Ok(renamed?),
+        });
+    // If this fails, the next start finds it.
+    named.inspect_err(|_| _ = fs::unlinkat(directory, &draft, AtFlags::REMOVEDIR))
 }
 
 /// Moves a file or link out of the way, and drops it only if it is the expected one.
@@ -370,6 +384,21 @@ mod tests {
             assert_eq!(read_to_string(top.path().join("file")).unwrap(), "user");
             assert_eq!(read_dir(&top).unwrap().count(), 1);
         }
+    }
+
+    #[test]
+    fn new_directory_has_its_mode_from_the_first_moment() {
+        let top = tempfile::tempdir().unwrap();
+        let root = Root::open(top.path()).unwrap();
+        std::thread::scope(|scope| {
+            for name in (0..300).map(|number| number.to_string()) {
+                let (root, path) = (&root, top.path().join(&name));
+                let made = [change(&name, None, Some(Node::Directory { mode: 0o755 }))];
+                scope.spawn(move || apply(root, &made, &mut |_, _| Ok(())).unwrap());
+                let first_seen = std::iter::repeat_with(|| path.metadata()).find_map(Result::ok).unwrap();
+                assert_eq!(std::os::unix::fs::MetadataExt::mode(&first_seen) & 0o777, 0o755);
+            }
+        });
     }
 
     #[test]

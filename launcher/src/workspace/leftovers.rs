@@ -80,6 +80,9 @@ pub fn rescue_drafts(project: &Project, drafts: &[PathBuf]) -> Result<()> {
         }
         if kept.exists() || draft.is_symlink() {
             fs::remove_file(draft)?;
+        } else if !is_file {
+            // One that is not empty stays, and is left out.
+            let _ = fs::remove_dir(draft);
         }
     }
     Ok(())
