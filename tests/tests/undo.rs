@@ -82,14 +82,14 @@ fn what_the_user_saves_during_a_session_outlasts_the_agents_reset() {
 fn mounts_history_and_a_moved_project_with_no_git_are_covered() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
     engine.exec("true").run().ok();
-    engine.sh("echo own >file; mkdir ../data; echo data >../data/file; cd ~/.claude/projects/*; echo one | tee kept.jsonl >lost.jsonl");
-    let damage = "rm file ../data/file; cd ~/.claude/projects/*; rm lost.jsonl; echo two | tee -a kept.jsonl new.jsonl";
+    engine.sh("echo own >file; mkdir ../data; echo data >../data/file; cd ~/.claude/projects/*; echo one | tee kept.jsonl >lost.jsonl; : >empty.jsonl");
+    let damage = "rm file ../data/file; cd ~/.claude/projects/*; rm lost.jsonl; echo two | tee -a kept.jsonl new.jsonl empty.jsonl";
     engine.yolo(&["--mount", "../data:rw", "exec", "bash", "-ec", damage]).run().ok();
     engine.sh("mv ../project ../moved; mkdir ../project");
     engine.yolo(&["undo", "--yes"]).current_dir(engine.home.join("moved")).run().ok();
     assert_eq!(
-        engine.sh("cat ../moved/file ../data/file ~/.claude/projects/*/{kept,lost,new}.jsonl"),
-        "own\ndata\none\ntwo\none\ntwo"
+        engine.sh("cat ../moved/file ../data/file ~/.claude/projects/*/{kept,lost,new,empty}.jsonl"),
+        "own\ndata\none\ntwo\none\ntwo\ntwo"
     );
 }
 

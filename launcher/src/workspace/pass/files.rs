@@ -177,8 +177,11 @@ pub fn land(lane: &mut Lane, session: &mut Session, changes: Vec<Change>) {
     let source = &|change: &Change| sources[&change.path].clone();
     // Claude Code adds to its history all the time. Only damage to it counts as a change.
     let replaces_nothing = |change: &Change| {
+        // A new file may have crossed while it was still empty.
+        let fills =
+            matches!(change, Change { before: Some(Node::File { size: 0, .. }), after: Some(Node::File { .. }), .. });
         Node::are_alike(change.before.as_ref(), change.after.as_ref())
-            || (lane.share.is_history && (change.before.is_none() || change.is_append))
+            || (lane.share.is_history && (change.before.is_none() || change.is_append || fills))
     };
     let (plain, journaled): (Vec<_>, Vec<_>) = changes.iter().cloned().partition(replaces_nothing);
     let (top, side) = (lane.share.location.clone(), &mut lane.share.side);
