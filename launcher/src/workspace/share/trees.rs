@@ -143,6 +143,12 @@ impl Share {
 
     /// The copy now has what the host shows it at `path`.
     pub fn note_sent(&mut self, path: &RelPath) {
+        // A directory that the copy could remove was empty, and it will not report what had left it just before.
+        if !self.shown(path).is_some_and(Node::is_directory) {
+            for inner in Vec::from_iter(path.below(&self.differences).map(|(inner, _)| inner.clone())) {
+                self.versions(&inner).copy = None;
+            }
+        }
         match self.differences.get_mut(path).filter(|versions| versions.host.as_ref() != versions.shown()) {
             Some(hidden) => (hidden.copy, hidden.agreed, self.is_unsaved) = (None, None, true),
             None => self.agree(path),
