@@ -14,6 +14,11 @@ pub fn children(directory: &Path) -> Vec<PathBuf> {
     fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
 
+/// Their names, but for those that are not UTF-8.
+pub fn names(directory: &Path) -> impl Iterator<Item = String> + use<> {
+    children(directory).into_iter().filter_map(|path| Some(path.file_name()?.to_str()?.to_owned()))
+}
+
 /// Creates `path` and its parents, for the user's eyes only.
 pub fn create_private(path: &Path) -> Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).with_context(|| format!("can't create {path:?}"))

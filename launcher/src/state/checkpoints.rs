@@ -80,12 +80,6 @@ pub struct Round {
     pub files: Vec<(OsString, Hash, u64)>,
 }
 
-impl Snapshot {
-    pub fn decode(bytes: &[u8]) -> Result<Self> {
-        Ok(postcard::from_bytes(store::after_format(bytes, "yolo snapshot 1\n", "a checkpoint's list".as_ref())?)?)
-    }
-}
-
 pub struct Checkpoints {
     pub directory: PathBuf,
     pub objects: Objects,
@@ -99,8 +93,8 @@ impl Checkpoints {
 
     /// The oldest first.
     pub fn ids(&self) -> Vec<u64> {
-        let id = |path: PathBuf| path.file_name()?.to_str()?.strip_suffix(".json")?.parse().ok();
-        let mut ids: Vec<_> = files::children(&self.directory).into_iter().filter_map(id).collect();
+        let id = |name: String| name.strip_suffix(".json")?.parse().ok();
+        let mut ids: Vec<_> = files::names(&self.directory).filter_map(id).collect();
         ids.sort();
         ids
     }
@@ -110,7 +104,8 @@ impl Checkpoints {
     }
 
     pub fn snapshot(&self, hash: Hash) -> Result<Snapshot> {
-        Snapshot::decode(&self.objects.read(hash).context("a checkpoint's list of files is lost")?)
+        let bytes = self.objects.read(hash).context("a checkpoint's list of files is lost")?;
+        Ok(postcard::from_bytes(store::after_format(&bytes, "yolo snapshot 1\n", "a checkpoint's list".as_ref())?)?)
     }
 
     /// The newest first. They end at one that is lost.

@@ -108,8 +108,7 @@ pub fn directory(project_state: &Path) -> PathBuf {
 
 /// The oldest first.
 pub fn ids(project_state: &Path) -> Vec<u64> {
-    let id = |path: PathBuf| path.file_name()?.to_str()?.parse().ok();
-    let mut ids: Vec<_> = files::children(&directory(project_state)).into_iter().filter_map(id).collect();
+    let mut ids: Vec<_> = files::names(&directory(project_state)).filter_map(|name| name.parse().ok()).collect();
     ids.sort();
     ids
 }

@@ -7,13 +7,13 @@
 //! system keeps only its extended attributes, so yolo also leaves a random mark in one of those.
 
 use super::store::{self, Lock, Stored};
+use crate::host::files;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use std::{
     cell::OnceCell,
     collections::BTreeSet,
-    fs,
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
     time::SystemTime,
@@ -257,9 +257,7 @@ impl Projects {
 
     fn all(&self) -> &[(String, Record)] {
         self.all.get_or_init(|| {
-            let entries = fs::read_dir(&self.directory).into_iter().flatten().flatten();
-            let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-            names.filter_map(|name| self.record(&name).map(|record| (name, record))).collect()
+            files::names(&self.directory).filter_map(|name| self.record(&name).map(|record| (name, record))).collect()
         })
     }
 }
@@ -278,7 +276,7 @@ fn mark_of(workspace: &Path) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::process::Command;
+    use std::{fs, process::Command};
 
     struct Machine(tempfile::TempDir);
 

@@ -54,11 +54,8 @@ impl RunDirectory {
     /// Every run, with its record or the reason why that is damaged. One that has not written its record yet is not
     /// among them.
     pub fn all(host: &Host) -> Vec<(Self, Result<RunRecord>)> {
-        let with_record = |path: PathBuf| {
-            let run = Self::named(host, path.file_name()?.to_str()?);
-            run.record().transpose().map(|record| (run, record))
-        };
-        files::children(&host.state.join("run")).into_iter().filter_map(with_record).collect()
+        let runs = files::names(&host.state.join("run")).map(|name| Self::named(host, &name));
+        runs.filter_map(|run| run.record().transpose().map(|record| (run, record))).collect()
     }
 
     /// The project's runs whose launcher is alive.

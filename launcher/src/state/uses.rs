@@ -39,8 +39,7 @@ pub fn note_runtime(host: &Host, name: &str) {
 }
 
 pub fn runtimes(host: &Host) -> Vec<String> {
-    let name = |path: PathBuf| Some(path.file_name()?.to_str()?.strip_prefix(RUNTIME)?.to_owned());
-    files::children(&host.state.join("used")).into_iter().filter_map(name).collect()
+    files::names(&host.state.join("used")).filter_map(|name| name.strip_prefix(RUNTIME).map(str::to_owned)).collect()
 }
 
 /// Starts the tidying if a day has passed since the last. No one waits for it.
