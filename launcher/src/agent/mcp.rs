@@ -1,7 +1,9 @@
 //! The user's MCP servers, without their tokens. The proxy holds those in the headers of a remote server.
 
-use super::json::{Object, pick};
-use crate::{config::Config, spec::Part};
+use crate::{
+    config::{Config, Object, pick},
+    spec::Part,
+};
 use serde_json::Value;
 use std::env;
 use url::Url;

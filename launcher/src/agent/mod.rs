@@ -4,7 +4,6 @@ pub mod command;
 pub mod environment;
 pub mod git_settings;
 pub mod history;
-mod json;
 pub mod login;
 mod managed;
 mod mcp;

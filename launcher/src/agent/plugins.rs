@@ -1,8 +1,7 @@
 //! The user's plugins. They can be large, so they are mounted and not copied.
 
-use super::json;
 use crate::{
-    config::Config,
+    config::{Config, read_or_warn},
     host::{
         files,
         secrets::{file_has_secret, has_secret},
@@ -17,18 +16,14 @@ pub fn part(Config { host, project, .. }: &Config) -> Part {
     let plugins = host.claude.join("plugins");
     // The rest of that directory stays the sandbox's own: a plugin's hooks need to write to `data`.
     let mut shared = vec![plugins.join("cache"), plugins.join("repos")];
-    let mut installed = json::read(&plugins.join("installed_plugins.json"), &mut part.messages);
+    let mut installed = read_or_warn(&plugins.join("installed_plugins.json"), |warning| part.warn(warning));
     let is_ours = |install: &Value| {
         install["projectPath"].as_str().is_none_or(|path| Path::new(path).starts_with(&project.workspace))
     };
-    for installs in
-        installed.get_mut("plugins").and_then(Value::as_object_mut).into_iter().flat_map(|all| all.values_mut())
-    {
-        if let Some(installs) = installs.as_array_mut() {
-            installs.retain(is_ours);
-        }
+    if let Some(Value::Object(all)) = installed.get_mut("plugins") {
+        all.values_mut().filter_map(Value::as_array_mut).for_each(|installs| installs.retain(is_ours));
     }
-    let mut marketplaces = json::read(&plugins.join("known_marketplaces.json"), &mut part.messages);
+    let mut marketplaces = read_or_warn(&plugins.join("known_marketplaces.json"), |warning| part.warn(warning));
     let count = marketplaces.len();
     marketplaces.retain(|_, marketplace| !has_secret(&marketplace["source"].to_string().replace('"', " ")));
     if marketplaces.len() == count {

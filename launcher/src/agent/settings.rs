@@ -1,11 +1,8 @@
 //! The sandbox's copy of the user's Claude Code configuration. It has the listed files and keys, and no others.
 
-use super::{
-    json::{self, Object, pick},
-    managed, mcp, plugins,
-};
+use super::{managed, mcp, plugins};
 use crate::{
-    config::{Config, is_tuning_in_settings, variables_of},
+    config::{Config, Object, is_tuning_in_settings, pick, read_or_warn, variables_of},
     host::{Host, files, secrets::has_secret},
     spec::{Message, Part, StartupFile},
 };
@@ -66,7 +63,7 @@ pub fn parts(config: &Config, places: &Places<'_>) -> Vec<Part> {
     let nothing = Object::new();
     let (settings, state) =
         if config.incognito { (&nothing, &nothing) } else { (&config.claude.settings, &config.claude.state) };
-    let settings = listed_settings(settings, config, &mut part.messages);
+    let settings = listed_settings(settings, config, &mut part);
     let state = listed_state(state, config, places.work, &mut part);
     add_managed_servers(config, &mut part);
     part.files.push(StartupFile::text("claude/settings.json", Value::from(settings).to_string()));
@@ -121,11 +118,11 @@ fn drop_items_with_secrets(value: &mut Value) -> usize {
 }
 
 /// The sandbox's `settings.json`, from the user's.
-fn listed_settings(all: &Object, config: &Config, messages: &mut Vec<Message>) -> Object {
+fn listed_settings(all: &Object, config: &Config, part: &mut Part) -> Object {
     let path = config.host.claude.join("settings.json");
     let mut kept = pick(all, SETTINGS);
     if kept.values_mut().map(drop_items_with_secrets).sum::<usize>() > 0 {
-        messages.push(Message::Note(format!("left out of {path:?}: each rule or hook that has a secret")));
+        part.note(format!("left out of {path:?}: each rule or hook that has a secret"));
     }
     kept.retain(|_, value| !has_secret(&value.to_string()));
     let is_unused = |(name, _): &(String, String)| {
@@ -140,13 +137,11 @@ fn listed_settings(all: &Object, config: &Config, messages: &mut Vec<Message>) -
     let is_left_out = |key: &&String| !kept.contains_key(*key) && !managed::RUN_ON_HOST.contains(&key.as_str());
     let left_out: Vec<_> = all.keys().filter(is_left_out).cloned().collect();
     if !left_out.is_empty() {
-        let note = format!("left out of {path:?}: {}. To pass any: yolo --settings JSON", left_out.join(", "));
-        messages.push(Message::Note(note));
+        part.note(format!("left out of {path:?}: {}. To pass any: yolo --settings JSON", left_out.join(", ")));
     }
     if !others.is_empty() {
         let names: Vec<_> = others.keys().cloned().collect();
-        let note = format!("left out of the env of {path:?}: {}. To pass one: --env NAME=VALUE", names.join(", "));
-        messages.push(Message::Note(note));
+        part.note(format!("left out of the env of {path:?}: {}. To pass one: --env NAME=VALUE", names.join(", ")));
     }
     kept.entry("enableAllProjectMcpServers").or_insert(true.into());
     kept
@@ -170,7 +165,7 @@ fn listed_state(all: &Object, config: &Config, work: &Path, part: &mut Part) -> 
     state.insert("projects".into(), places.iter().map(|path| (path.to_string_lossy(), own.clone())).collect());
     state.insert("hasCompletedOnboarding".into(), true.into());
     // Claude Code knows a key by its last 20 characters.
-    let variable = Variable::try_from("ANTHROPIC_API_KEY".to_owned()).expect("it is a name");
+    let variable = Variable::from_words("ANTHROPIC_API_KEY");
     let real = config.variables.for_init.get(variable.as_str()).filter(|_| !config.has_firewall);
     let key = real.map_or(variable.placeholder(), |key| key.expose_secret().to_owned());
     let approved = json!({ "approved": [key.get(key.len().saturating_sub(20)..)], "rejected": [] });
@@ -182,7 +177,7 @@ fn listed_state(all: &Object, config: &Config, work: &Path, part: &mut Part) -> 
 fn add_managed_servers(config: &Config, part: &mut Part) {
     let path = config.claude.managed_directory.as_ref().map(|directory| directory.join("managed-mcp.json"));
     if let Some(path) = path.filter(|path| path.exists()) {
-        let all = json::read(&path, &mut part.messages);
+        let all = read_or_warn(&path, |warning| part.warn(warning));
         let servers = json!({ "mcpServers": mcp::without_secrets(all.get("mcpServers"), config, part) });
         managed::add(part, StartupFile::text("managed/managed-mcp.json", servers.to_string()));
     }
@@ -198,14 +193,14 @@ mod tests {
             "model": "opus", "apiKeyHelper": "cat key", "otelHeadersHelper": "cat key", "cleanupPeriodDays": 1, "sandbox": { "enabled": true },
             "env": { "MAX_THINKING_TOKENS": "77", "MY_TOKEN": "x", "CLAUDE_CODE_USE_BEDROCK": "1" },
         });
-        let mut messages = Vec::new();
-        let kept = listed_settings(all.as_object().unwrap(), &Config::default(), &mut messages);
+        let mut part = Part::default();
+        let kept = listed_settings(all.as_object().unwrap(), &Config::default(), &mut part);
         let expected = json!({
             "model": "opus", "env": { "MAX_THINKING_TOKENS": "77" }, "cleanupPeriodDays": 36500,
             "sandbox": { "enabled": false, "failIfUnavailable": false },
             "skipDangerousModePermissionPrompt": true, "enableAllProjectMcpServers": true,
         });
         assert_eq!(Value::from(kept), expected);
-        assert_eq!(messages.len(), 2);
+        assert_eq!(part.messages.len(), 2);
     }
 }

@@ -5,7 +5,7 @@ use crate::host::{Host, files, program};
 use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     env,
     path::{Path, PathBuf},
     process::Command,
@@ -35,11 +35,8 @@ impl ClaudeFiles {
         let settings = files::read_json(&host.claude.join("settings.json")).context(
             "your settings for Claude Code may name a gateway or deny a tool, so no sandbox starts without them",
         )?;
-        let state = files::read_json(&host.claude_state).unwrap_or_else(|error| {
-            warnings.push(format!("{error:#}. The sandbox goes without it"));
-            None
-        });
-        let [settings, state] = [settings, state].map(Option::unwrap_or_default);
+        let settings = settings.unwrap_or_default();
+        let state = read_or_warn(&host.claude_state, |warning| warnings.push(warning));
         let managed = read_managed().context("Claude Code's managed settings must apply in the sandbox")?;
         Ok(Self { settings, state, managed, managed_directory: Some(MANAGED_DIRECTORY.into()), warnings })
     }
@@ -72,6 +69,19 @@ pub fn certificate_files(host: &Host) -> Vec<PathBuf> {
     named.map(PathBuf::from).filter(|path| path.is_absolute() && path.is_file()).collect()
 }
 
+/// A file that is missing or broken counts as empty. For a broken one, `warn` gets a sentence.
+pub fn read_or_warn(path: &Path, warn: impl FnOnce(String)) -> Object {
+    files::read_json(path).map(Option::unwrap_or_default).unwrap_or_else(|error| {
+        warn(format!("{error:#}. The sandbox goes without it"));
+        Object::new()
+    })
+}
+
+/// `keys` are separated by white space.
+pub fn pick(object: &Object, keys: &str) -> Object {
+    keys.split_whitespace().filter_map(|key| Some((key.to_owned(), object.get(key)?.clone()))).collect()
+}
+
 /// The `env` of a settings file.
 pub fn variables_of(file: &Object) -> Values {
     let all = file.get("env").and_then(Value::as_object).into_iter().flatten().filter(|(_, value)| !value.is_null());
@@ -84,13 +94,9 @@ fn read_managed() -> Result<Object> {
         return Ok(serde_json::from_str(&json)?);
     }
     let directory = Path::new(MANAGED_DIRECTORY);
-    let mut drop_ins = files::children(&directory.join("managed-settings.d"));
-    drop_ins.retain(|path| {
-        path.file_name()
-            .and_then(|name| name.to_str())
-            .is_some_and(|name| name.ends_with(".json") && !name.starts_with('.'))
-    });
-    drop_ins.sort();
+    let drop_ins = directory.join("managed-settings.d");
+    let names = files::names(&drop_ins).filter(|name| name.ends_with(".json") && !name.starts_with('.'));
+    let drop_ins: BTreeSet<_> = names.map(|name| drop_ins.join(name)).collect();
     let mut all = Object::new();
     for path in [directory.join("managed-settings.json")].into_iter().chain(drop_ins) {
         merge(&mut all, files::read_json(&path)?.unwrap_or_default());

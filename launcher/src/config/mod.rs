@@ -12,7 +12,7 @@ pub mod trust;
 mod tuning;
 mod variables;
 
-pub use claude::{Object, merge, variables_of};
+pub use claude::{Object, merge, pick, read_or_warn, variables_of};
 pub use command::{HostCommand, Output};
 pub use image::ImageSources;
 pub use resolved::{Config, Flags};
