@@ -29,30 +29,18 @@ pub enum Output {
 }
 
 impl HostCommand {
+    fn new(credential: Variable, label: String, words: Vec<String>, output: Output) -> Self {
+        Self { credential, label, words, output, refresh: None, sign_in: None, check: None }
+    }
+
     /// `line` has words that are separated by single spaces.
     pub fn program(credential: &str, line: &str, output: Output) -> Self {
-        Self {
-            credential: Variable::from_words(credential),
-            label: format!("`{line}`"),
-            words: line.split(' ').map(str::to_owned).collect(),
-            output,
-            refresh: None,
-            sign_in: None,
-            check: None,
-        }
+        let words = line.split(' ').map(str::to_owned).collect();
+        Self::new(Variable::from_words(credential), format!("`{line}`"), words, output)
     }
 
     pub fn shell(credential: Variable, label: &str, script: &str) -> Self {
-        let words = Self::shell_words(script);
-        Self {
-            credential,
-            label: label.to_owned(),
-            words,
-            output: Output::Token,
-            refresh: None,
-            sign_in: None,
-            check: None,
-        }
+        Self::new(credential, label.to_owned(), Self::shell_words(script), Output::Token)
     }
 
     pub fn shell_words(script: &str) -> Vec<String> {

@@ -1,12 +1,12 @@
 //! What the image needs to know of a company's network: its certificates and its package mirrors.
 
-use super::say;
+use super::{program, say};
 use anyhow::{Context, Result};
 use std::{
     collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::Command,
 };
 use url::Url;
 use yolo_protocol::variables;
@@ -56,18 +56,14 @@ pub fn mirrors_of_toolchains(home: &Path) -> Mirrors {
 
 /// Build arguments with the registries that the host's npm, pip and conda use.
 pub fn mirrors(home: &Path) -> Vec<(&'static str, String)> {
+    // Not in the workspace, where the agent may have left an .npmrc or a pip.py.
+    let ask = |name: &str, args: &[&str]| program::ask(Command::new(name).args(args).current_dir("/")).ok();
     let npm = variables::get("npm_config_registry").or_else(|| ask("npm", &["config", "get", "registry"]));
     let pip =
         variables::get("PIP_INDEX_URL").or_else(|| ask("python3", &["-m", "pip", "config", "get", "global.index-url"]));
     let conda = mirrors_of_toolchains(home).conda_channel.map(String::from);
     let mirrors = [("NPM_MIRROR", npm), ("PIP_MIRROR", pip), ("CONDA_MIRROR", conda)].into_iter();
     mirrors.filter_map(|(name, url)| Some((name, without_credentials(&url?)?))).collect()
-}
-
-fn ask(program: &str, args: &[&str]) -> Option<String> {
-    // Not in the workspace, where the agent may have left an .npmrc or a pip.py.
-    let output = Command::new(program).args(args).current_dir("/").stdin(Stdio::null()).output().ok()?;
-    String::from_utf8(output.stdout).ok()
 }
 
 /// The host's proxy settings, for a builder that has a network of its own and takes them on its command line. So those
