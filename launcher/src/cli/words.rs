@@ -72,11 +72,10 @@ fn arrange(
     let for_claude = |words: &[String]| line(&[&incognito, &all_flags, &["--".to_owned()], words]);
     match &words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         _ if is_literal => return Ok(for_claude(&words)),
-        [] => return Ok(for_claude(&words)),
+        [] | ["help", "me", ..] => return Ok(for_claude(&words)),
         [only] if is_help(only) => return Ok(line(&[&incognito, &words])),
         ["help"] => return Ok(line(&[&words])),
         ["help", name, ..] if definition.find_subcommand(name).is_some() => return Ok(line(&[&words[..2]])),
-        ["help", "me", ..] => return Ok(for_claude(&words)),
         ["version", flag] if flag.starts_with('-') => return Ok(line(&[&["--version".to_owned()]])),
         ["version" | "--version" | "-V"] => return Ok(line(&[&["--version".to_owned()]])),
         ["--rebuild"] => words = vec!["pull".to_owned()],

@@ -11,10 +11,10 @@ use crate::{
     state::Project,
     workspace::trial,
 };
-use anyhow::{Error, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use indicatif::HumanBytes;
 use std::{collections::BTreeMap, fs};
-use yolo_policy::{SandboxTable, Text};
+use yolo_policy::{SandboxTable, Text, Variable};
 
 /// It stands in for a credential, so that there is one to look for.
 const MARKER: &str = "made-up-by-yolo-doctor";
@@ -25,11 +25,10 @@ pub fn run(host: &Host, runtime: Option<String>) -> Result<u8> {
         Ok(prepared) => prepared,
         Err(error) => return report.row("runtime and policy", Err(error)).map(|()| 1),
     };
-    report.row("runtime and policy", Ok(basis.runtime.name()))?;
-    report.row("sign-in", way_to_model.as_deref().map_err(|error| anyhow!("{error:#}")))?;
+    report.row("runtime and policy", Ok(basis.runtime.name().into()))?;
+    report.row("sign-in", way_to_model)?;
     if let Ok(project) = Project::here(host) {
-        let tried = trial::describe(&project.workspace);
-        report.row("workspace", tried.as_deref().map_err(|error| anyhow!("{error:#}")))?;
+        report.row("workspace", trial::describe(&project.workspace))?;
     }
     show_disk(host, &mut report)?;
     if !config.has_firewall {
@@ -38,12 +37,12 @@ pub fn run(host: &Host, runtime: Option<String>) -> Result<u8> {
     if let Err(error) = basis.ensure_image(host) {
         return report.row("image", Err(error)).map(|()| 1);
     }
-    report.row("image", Ok(basis.image()))?;
+    report.row("image", Ok(basis.image().into()))?;
 
     let (results, ran) = try_guards(config);
     for line in results.lines() {
         if let [verdict, check, detail] = line.splitn(3, '\t').collect::<Vec<_>>()[..] {
-            report.row(check, if verdict == "ok" { Ok(detail) } else { Err(anyhow!("{detail}")) })?;
+            report.row(check, if verdict == "ok" { Ok(detail.into()) } else { Err(anyhow!("{detail}")) })?;
         }
     }
     if let Err(error) = ran {
@@ -57,7 +56,7 @@ fn show_disk(host: &Host, report: &mut Report) -> Result<()> {
     let (items, mut sums) = (disk::inventory(host), BTreeMap::<_, u64>::new());
     items.iter().for_each(|item| *sums.entry(item.thing.kind()).or_default() += item.bytes);
     for (kind, bytes) in sums {
-        report.row(&format!("disk: {kind}"), Ok(&HumanBytes(bytes).to_string()))?;
+        report.row(&format!("disk: {kind}"), Ok(HumanBytes(bytes).to_string()))?;
     }
     let mut largest =
         items.iter().filter(|item| item.bytes >= 1 << 20 && !matches!(item.thing, Thing::Image(..))).take(5);
@@ -83,7 +82,7 @@ fn prepare(host: &Host, runtime: Option<String>) -> Result<(Config, Basis, Resul
     let project = Project::here(host).or_else(|_| Project::scratch(host))?;
     let of_session = Config::resolve(host, project, &flags, Purpose::Session)?;
 
-    let env = [("GITHUB_TOKEN".to_owned().try_into().map_err(Error::msg)?, Text(MARKER.to_owned()))].into();
+    let env = [(Variable::from_words("GITHUB_TOKEN"), Text(MARKER.to_owned()))].into();
     let mut config = Config::for_yolo_itself(
         host,
         SandboxTable { runtime: of_session.settings.runtime.clone(), env, ..SandboxTable::default() },
@@ -107,10 +106,9 @@ struct Report {
 
 impl Report {
     /// A check that has passed has a detail, and one that has failed its cure.
-    fn row(&mut self, check: &str, result: Result<&str>) -> Result<()> {
+    fn row(&mut self, check: &str, result: Result<String>) -> Result<()> {
         self.has_failure |= result.is_err();
-        let (word, detail) =
-            result.map_or_else(|cure| ("FAIL", format!("{cure:#}")), |detail| ("ok", detail.to_owned()));
+        let (word, detail) = result.map_or_else(|cure| ("FAIL", format!("{cure:#}")), |detail| ("ok", detail));
         print(&format!("{}\n", format!("{word:4}  {check:36}  {detail}").trim_end()))
     }
 }

@@ -34,10 +34,7 @@ impl Selection {
     }
 
     pub fn has(&self, location: &Location) -> bool {
-        self.has_path(&location.absolute(&self.workspace))
-    }
-
-    pub fn has_path(&self, path: &Path) -> bool {
+        let path = location.absolute(&self.workspace);
         self.chosen.is_empty() || self.chosen.iter().any(|chosen| path.starts_with(chosen))
     }
 }

@@ -21,8 +21,7 @@ pub fn run(host: &Host, paths: &[PathBuf], yes: bool, no: bool) -> Result<u8> {
     earlier::check_crashed_sessions(host, &project)?;
     let flags = Flags { sandbox: Default::default(), incognito: false, dry_run: true };
     // The policy says which further values are secrets. A placeholder that can't be put back is refused.
-    let masker =
-        Config::resolve(host, project.clone(), &flags, Purpose::Session).map(|config| Masker::new(&config.layers));
+    let masker = Masker::new(&Config::resolve(host, project.clone(), &flags, Purpose::Session)?.layers);
     let answer = if yes {
         Answer::Yes
     } else if no {
@@ -31,7 +30,7 @@ pub fn run(host: &Host, paths: &[PathBuf], yes: bool, no: bool) -> Result<u8> {
         Answer::Ask
     };
     let selection = Selection::of_any(&project, paths);
-    if review(host, &project, &masker?, None, &|location| selection.has(location), answer)? == 0 {
+    if review(host, &project, &masker, None, &|location| selection.has(location), answer)? == 0 {
         ensure!(
             paths.iter().all(|path| path.symlink_metadata().is_ok()),
             "nothing is waiting for review there. To give Claude these words as a prompt, put them in quotes"

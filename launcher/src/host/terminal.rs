@@ -24,7 +24,8 @@ impl Terminal {
 
     /// For a question that can wait: the terminal, unless yolo is in a pipeline or in the background.
     pub fn if_attended() -> Option<Self> {
-        Self::open().filter(|_| stdin().is_terminal() && stderr().is_terminal() && is_in_foreground())
+        let is_in_foreground = |terminal: &Self| tcgetpgrp(&terminal.0) == Ok(getpgrp());
+        Self::open().filter(|_| stdin().is_terminal() && stderr().is_terminal()).filter(is_in_foreground)
     }
 
     /// Shows `text`, which has been printed, if it did not go to the terminal.
@@ -89,8 +90,4 @@ pub fn write_all(stream: BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-pub fn is_in_foreground() -> bool {
-    File::open("/dev/tty").is_ok_and(|terminal| tcgetpgrp(terminal) == Ok(getpgrp()))
 }

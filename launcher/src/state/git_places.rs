@@ -33,9 +33,6 @@ impl Stored for Record {
 impl GitPlaces {
     /// `state` is the project's shared state, and `enclosing` is that of each project around it.
     pub(super) fn decide(layout: Layout, state: &Path, enclosing: &[&Path]) -> Self {
-        if layout.places.is_empty() {
-            return Self { strange: layout.strange, ..Self::default() };
-        }
         let recorded: BTreeSet<_> = enclosing.iter().copied().chain([state]).flat_map(recorded).collect();
         // A repository inside another project may be the work of that project's agent, under an earlier release.
         let is_granted =

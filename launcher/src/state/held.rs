@@ -4,7 +4,7 @@ use super::{Project, journal::Location, objects::Objects, store};
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use yolo_sync::{Hash, Node, RelPath, git::FactChange};
 
 const FORMAT: &str = "yolo held 1\n";
@@ -57,23 +57,23 @@ pub enum Reason {
 pub struct Held {
     pub offers: Vec<Offer>,
     pub objects: Objects,
-    directory: PathBuf,
+    list: PathBuf,
 }
 
 impl Held {
     /// To change it, lock the checkout first.
     pub fn load(project: &Project) -> Result<Self> {
-        let directory = project.state.join("held");
+        let (list, directory) = (project.state.join("held/list"), project.state.join("held/objects"));
         let advice = "delete it. The agent's versions of the files that waited are in objects/ beside it";
-        let offers = store::load_binary(&list(&directory), FORMAT).context(advice)?.unwrap_or_default();
-        Ok(Self { offers, objects: Objects { directory: directory.join("objects") }, directory })
+        let offers = store::load_binary(&list, FORMAT).context(advice)?.unwrap_or_default();
+        Ok(Self { offers, objects: Objects { directory }, list })
     }
 
     /// Drops the contents that no offer has any more.
     pub fn save(&mut self) -> Result<()> {
         let oldest = Timestamp::now().as_second() - DECLINED_SECONDS;
         self.offers.retain(|offer| offer.home.is_some() || offer.declined.is_none_or(|time| time > oldest));
-        store::write(&list(&self.directory), &store::binary(FORMAT, &self.offers)?)?;
+        store::write(&self.list, &store::binary(FORMAT, &self.offers)?)?;
         Ok(self.objects.keep_only(self.offers.iter().filter_map(|offer| offer.node()?.content()))?)
     }
 
@@ -99,8 +99,4 @@ impl Offer {
                 _ => false,
             }
     }
-}
-
-fn list(directory: &Path) -> PathBuf {
-    directory.join("list")
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use std::{
     fs::{self, File, TryLockError},
     io::{ErrorKind, Write},
-    path::Path,
+    path::{Path, PathBuf},
 };
 use tempfile::NamedTempFile;
 
@@ -25,7 +25,7 @@ pub fn load<T: Stored>(path: &Path) -> Result<Option<T>> {
     let damaged = || format!("{path:?} is damaged");
     let mut fields: Map<String, Value> = serde_json::from_str(&text).with_context(damaged)?;
     let version = fields.remove("version").map_or(Some(1), |version| version.as_u64()).with_context(damaged)?;
-    ensure!(version <= T::VERSION, NewerVersion(format!("{path:?} was written by a newer yolo, so upgrade this one")));
+    ensure!(version <= T::VERSION, NewerVersion(path.to_owned()));
     for older in version..T::VERSION {
         T::migrate(older, &mut fields);
     }
@@ -34,8 +34,8 @@ pub fn load<T: Stored>(path: &Path) -> Result<Option<T>> {
 
 /// The error for a record that is whole, and that only a later release can read.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct NewerVersion(String);
+#[error("{0:?} was written by a newer yolo, so upgrade this one")]
+pub struct NewerVersion(PathBuf);
 
 pub fn save<T: Stored>(path: &Path, record: &T) -> Result<()> {
     write(path, &with_version(record)?)
@@ -66,7 +66,7 @@ pub fn load_binary<T: DeserializeOwned>(path: &Path, format: &str) -> Result<Opt
 pub fn after_format<'a>(bytes: &'a [u8], format: &str, path: &Path) -> Result<&'a [u8]> {
     let name = format.trim_end_matches(|c: char| c.is_ascii_digit() || c == '\n');
     bytes.strip_prefix(format.as_bytes()).ok_or_else(|| match bytes.starts_with(name.as_bytes()) {
-        true => NewerVersion(format!("{path:?} was written by a newer yolo, so upgrade this one")).into(),
+        true => NewerVersion(path.to_owned()).into(),
         false => anyhow!("{path:?} is damaged"),
     })
 }
