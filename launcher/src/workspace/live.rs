@@ -5,7 +5,8 @@ use super::{
     describe,
     leftovers::Work,
     pass::{Lane, Moment, Session, Stage, Syncer, reserve_branches},
-    past, private,
+    past,
+    private::{self, Installed},
     start::{Prepared, Workspace},
 };
 use crate::{
@@ -14,7 +15,6 @@ use crate::{
     state::{
         Project,
         held::{Held, Reason},
-        objects::Hash,
     },
 };
 use anyhow::{Result, bail};
@@ -80,16 +80,16 @@ impl Starting {
         let looked = self.look();
         let Some(copy) = connect() else { return Ok(Vec::new()) };
         // Only now is there a sandbox that a failure can end.
-        let installs = looked?;
-        let mut live = self.open(Link::new(copy.try_clone()?, copy.try_clone()?))?;
-        let outcome = live.fill(installs).and_then(|()| {
-            live.syncer.session.copy.is_awaited = true;
-            live.step().map(|()| when_filled())?;
-            live.follow([copy.as_fd(), agent.as_fd()])?;
-            live.syncer.session.copy.link.send(&Request::AgentEnded)?;
-            live.finish()
+        let installed = looked?;
+        let mut syncer = self.open(Link::new(copy.try_clone()?, copy.try_clone()?))?;
+        let outcome = syncer.fill(installed).and_then(|()| {
+            syncer.session.copy.is_awaited = true;
+            syncer.step().map(|()| when_filled())?;
+            syncer.follow([copy.as_fd(), agent.as_fd()])?;
+            syncer.session.copy.link.send(&Request::AgentEnded)?;
+            syncer.finish()
         });
-        let notes = live.close(outcome)?;
+        let notes = syncer.close(outcome)?;
         // The copy saves its record, and then ends. Without that, the next start only takes longer.
         let _ = copy
             .set_read_timeout(Some(Duration::from_secs(5)))
@@ -97,29 +97,28 @@ impl Starting {
         Ok(notes)
     }
 
-    /// It runs while the sandbox starts. Returns what the host's private directories are like.
-    pub(super) fn look(&mut self) -> Result<Vec<Vec<Option<Hash>>>> {
-        let mut installs = Vec::new();
+    /// It runs while the sandbox starts. Returns each share's private directories that have something to copy.
+    pub(super) fn look(&mut self) -> Result<Vec<Installed>> {
+        let mut installed = Vec::new();
         for Prepared { share, fillable, .. } in &mut self.workspace.shares {
             for path in share.first_look()?.iter().map(|path| path.within(&share.side.root.path)) {
                 self.notes
                     .push(format!("{path:?} had grown too large for a copy. From the next session on it is read-only"));
             }
-            installs.push(fillable.iter().map(private::Fillable::last_install).collect());
+            installed.push(fillable.drain(..).filter_map(|it| it.last_install().map(|last| (it, last))).collect());
         }
-        Ok(installs)
+        Ok(installed)
     }
 
-    pub(super) fn open(self, mut link: Link) -> Result<Live> {
-        let (mut lanes, mut fillable) = (Vec::new(), Vec::new());
-        for (number, Prepared { share, place, fillable: own, .. }) in self.workspace.shares.into_iter().enumerate() {
+    pub(super) fn open(self, mut link: Link) -> Result<Syncer> {
+        let mut lanes = Vec::new();
+        for (number, Prepared { share, place, .. }) in self.workspace.shares.into_iter().enumerate() {
             link.send(&Request::Open {
                 path: place.target,
                 record: self.records.join(&place.key),
                 generation: share.generation,
             })?;
             lanes.push(Lane::new(number, share, self.configuration.clone()));
-            fillable.push(own);
         }
         let home = self.workspace.home;
         let session = Session {
@@ -144,20 +143,15 @@ impl Starting {
             is_copy_busy: false,
             early_pack: None,
         };
-        Ok(Live { syncer: Syncer { lanes, session }, fillable })
+        Ok(Syncer { lanes, session })
     }
 }
 
-pub(super) struct Live {
-    pub syncer: Syncer,
-    fillable: Vec<Vec<private::Fillable>>,
-}
-
-impl Live {
+impl Syncer {
     /// Makes the copy like the host, but for what waits for an answer.
-    pub fn fill(&mut self, installs: Vec<Vec<Option<Hash>>>) -> Result<()> {
-        self.syncer.settle(Moment::Start)?;
-        let Syncer { lanes, session } = &mut self.syncer;
+    pub fn fill(&mut self, installed: Vec<Installed>) -> Result<()> {
+        self.settle(Moment::Start)?;
+        let Self { lanes, session } = self;
         if let Some(failure) =
             lanes.iter().flat_map(|lane| lane.failures.values()).find(|it| it.cause.contains("No space left"))
         {
@@ -166,12 +160,8 @@ impl Live {
                 failure.cause
             );
         }
-        for ((lane, directories), installs) in lanes.iter_mut().zip(std::mem::take(&mut self.fillable)).zip(installs) {
-            let all = directories
-                .into_iter()
-                .zip(installs)
-                .filter_map(|(directory, installed)| Some((directory, installed?)));
-            let problems = private::fill(&mut lane.share, lane.number, &mut session.copy, all.collect())?;
+        for (lane, directories) in lanes.iter_mut().zip(installed) {
+            let problems = private::fill(&mut lane.share, lane.number, &mut session.copy, directories)?;
             problems.into_iter().take(3).for_each(|problem| session.note(problem));
             let unsent = lane.share.side.busy().filter(|path| path.within(&lane.share.side.root.path).exists());
             let names =
@@ -190,7 +180,7 @@ impl Live {
     /// Returns once the agent has ended.
     fn follow(&mut self, [copy, agent]: [BorrowedFd<'_>; 2]) -> Result<()> {
         let (mut last_pass, mut debt) = (Duration::ZERO, Duration::ZERO);
-        let mut waiting = self.syncer.session.on_record.len();
+        let mut waiting = self.session.on_record.len();
         while poll(&mut [PollFd::new(agent, PollFlags::POLLIN)], PollTimeout::ZERO) != Ok(1) {
             let idle_since = Instant::now();
             if !self.wait([copy, agent], last_pass)? {
@@ -198,7 +188,7 @@ impl Live {
             }
             // However fast either side writes, passes take a third of the time at most.
             debt = debt.saturating_sub(idle_since.elapsed());
-            if debt > Duration::from_secs(1) && !self.syncer.session.copy.is_awaited {
+            if debt > Duration::from_secs(1) && !self.session.copy.is_awaited {
                 thread::sleep((last_pass * 2).min(Duration::from_secs(1)));
                 debt = debt.saturating_sub(last_pass * 2);
             }
@@ -207,7 +197,7 @@ impl Live {
             last_pass = start.elapsed();
             debt = (debt + last_pass * 2).min(Duration::from_secs(2));
 
-            let Session { on_record, project, .. } = &self.syncer.session;
+            let Session { on_record, project, .. } = &self.session;
             if std::mem::replace(&mut waiting, on_record.len()) == 0 && !on_record.is_empty() {
                 let (name, offer) = (
                     project.workspace.file_name().unwrap_or_default().display().to_string(),
@@ -220,19 +210,19 @@ impl Live {
     }
 
     /// One pass; or if someone waits, as many as it takes.
-    pub fn step(&mut self) -> Result<()> {
-        if !std::mem::take(&mut self.syncer.session.copy.is_awaited) {
-            return self.syncer.settle(Moment::Live);
+    fn step(&mut self) -> Result<()> {
+        if !std::mem::take(&mut self.session.copy.is_awaited) {
+            return self.settle(Moment::Live);
         }
-        self.syncer.lanes.iter_mut().for_each(|lane| lane.share.side.catch_up());
-        self.syncer.settle(Moment::Awaited)?;
-        let link = &mut self.syncer.session.copy.link;
+        self.lanes.iter_mut().for_each(|lane| lane.share.side.catch_up());
+        self.settle(Moment::Awaited)?;
+        let link = &mut self.session.copy.link;
         Ok(link.send(&Request::Agreed).and_then(|()| link.flush())?)
     }
 
     /// Returns whether there is reason for a pass.
     fn wait(&mut self, streams: [BorrowedFd<'_>; 2], last_pass: Duration) -> Result<bool> {
-        let Syncer { lanes, session } = &mut self.syncer;
+        let Self { lanes, session } = self;
         let copy = &mut session.copy;
         if session.has_progressed || copy.has_changed || copy.is_awaited {
             return Ok(true);
@@ -276,15 +266,15 @@ impl Live {
 
     /// The last passes. The agent's processes have ended.
     pub fn finish(&mut self) -> Result<()> {
-        self.syncer.lanes.iter_mut().for_each(|lane| lane.share.side.catch_up());
-        self.syncer.settle(Moment::End)?;
+        self.lanes.iter_mut().for_each(|lane| lane.share.side.catch_up());
+        self.settle(Moment::End)?;
         // A program on the host, such as an editor's `git status`, may have been in the way for a moment. One of the agent's
         // may not have died yet.
         for pause in [20, 100, 400].map(Duration::from_millis) {
-            let mut failures = self.syncer.lanes.iter().flat_map(|lane| lane.failures.values());
-            if self.syncer.session.is_copy_busy || failures.any(|failure| failure.stage != Stage::Inward) {
+            let mut failures = self.lanes.iter().flat_map(|lane| lane.failures.values());
+            if self.session.is_copy_busy || failures.any(|failure| failure.stage != Stage::Inward) {
                 thread::sleep(pause);
-                self.syncer.settle(Moment::End)?;
+                self.settle(Moment::End)?;
             }
         }
         Ok(())
@@ -292,7 +282,7 @@ impl Live {
 
     /// Saves what is known, however the session has ended.
     pub fn close(self, outcome: Result<()>) -> Result<Vec<String>> {
-        let Syncer { mut lanes, mut session } = self.syncer;
+        let Self { mut lanes, mut session } = self;
         let mut generations = Vec::new();
         for Lane { number, share, .. } in &mut lanes {
             let generation = share.generation.filter(|_| !share.is_unsaved).unwrap_or_else(|| fastrand::u64(..));

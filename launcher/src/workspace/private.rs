@@ -115,8 +115,11 @@ impl Fillable {
     }
 }
 
-/// `all` has each directory with its `last_install`. Returns what the user is to be told.
-pub fn fill(share: &mut Share, number: usize, copy: &mut CopyEnd, all: Vec<(Fillable, Hash)>) -> Result<Vec<String>> {
+/// Directories, each with its `last_install`.
+pub type Installed = Vec<(Fillable, Hash)>;
+
+/// Returns what the user is to be told.
+pub fn fill(share: &mut Share, number: usize, copy: &mut CopyEnd, all: Installed) -> Result<Vec<String>> {
     let mut problems = Vec::new();
     for (directory, installed) in all {
         if (share.filled.get(&directory.path) == Some(&installed) && directory.is_in_copy(share))

@@ -3,15 +3,12 @@
 #![cfg_attr(not(test), allow(dead_code))]
 
 use super::{
-    live::{Live, Starting},
-    pass::Moment,
+    live::Starting,
+    pass::{Moment, Syncer},
+    private::Installed,
     start::Workspace,
 };
-use crate::{
-    config::Config,
-    host::Host,
-    state::{Project, objects::Hash},
-};
+use crate::{config::Config, host::Host, state::Project};
 use anyhow::Result;
 use std::{
     collections::VecDeque,
@@ -120,18 +117,18 @@ impl Rig {
         let wire =
             Wire { server, requests, answers, change_requests: Box::new(|_| {}), change_answers: Box::new(|_| {}) };
         let end = HostEnd { wire: Arc::new(Mutex::new(wire)), sent: Vec::new(), received: Queue::default() };
-        let (wire, installs) = (end.wire.clone(), starting.look().expect("the project can be read"));
-        let live = starting.open(Link::new(end.received.clone(), end)).expect("nothing is sent yet");
-        Session { live, name, copy, wire, installs }
+        let (wire, installed) = (end.wire.clone(), starting.look().expect("the project can be read"));
+        let syncer = starting.open(Link::new(end.received.clone(), end)).expect("nothing is sent yet");
+        Session { syncer, name, copy, wire, installed }
     }
 }
 
 pub struct Session {
-    pub(super) live: Live,
+    pub(super) syncer: Syncer,
     pub name: String,
     pub copy: PathBuf,
     wire: Arc<Mutex<Wire>>,
-    installs: Vec<Vec<Option<Hash>>>,
+    installed: Vec<Installed>,
 }
 
 impl Session {
@@ -140,13 +137,13 @@ impl Session {
     }
 
     pub fn fill(&mut self) -> Result<()> {
-        self.live.fill(std::mem::take(&mut self.installs))
+        self.syncer.fill(std::mem::take(&mut self.installed))
     }
 
     pub fn try_sync(&mut self) -> Result<()> {
-        self.live.syncer.lanes[0].share.side.catch_up();
+        self.syncer.lanes[0].share.side.catch_up();
         self.wire().server.copies.iter_mut().for_each(|copy| copy.side.catch_up());
-        self.live.syncer.settle(Moment::Awaited)
+        self.syncer.settle(Moment::Awaited)
     }
 
     pub fn sync(&mut self) {
@@ -165,8 +162,8 @@ impl Session {
     /// Returns what the user is told.
     pub fn end(mut self) -> Vec<String> {
         self.wire().server.copies.iter_mut().for_each(|copy| copy.side.catch_up());
-        let outcome = self.live.finish();
-        self.live.close(outcome).expect("the link holds")
+        let outcome = self.syncer.finish();
+        self.syncer.close(outcome).expect("the link holds")
     }
 }
 

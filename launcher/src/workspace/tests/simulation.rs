@@ -146,10 +146,10 @@ fn no_version_of_the_users_is_lost_and_nothing_held_lands() {
             let mut outcome = Ok(());
             for _ in 0..random.u8(..15) {
                 (0..random.u8(..4)).for_each(|_| world.lock().unwrap().act(random.bool()));
-                delay_events(&mut session.live.syncer.lanes[0].share.side, &mut late[0], random);
+                delay_events(&mut session.syncer.lanes[0].share.side, &mut late[0], random);
                 delay_events(&mut session.wire().server.copies[0].side, &mut late[1], random);
                 world.lock().unwrap().log.push("a pass".to_owned());
-                outcome = session.live.syncer.settle(Moment::Awaited);
+                outcome = session.syncer.settle(Moment::Awaited);
                 check(&rig, &world.lock().unwrap(), has_lied);
                 if outcome.is_err() {
                     break;
@@ -160,8 +160,8 @@ fn no_version_of_the_users_is_lost_and_nothing_held_lands() {
                 // As `yolo-init copy` does once the agent has ended.
                 session.wire().change_requests = Box::new(|_| {});
                 session.wire().server.copies[0].side.suspects.everything = true;
-                let outcome = outcome.and_then(|()| session.live.finish());
-                let _ = session.live.close(outcome);
+                let outcome = outcome.and_then(|()| session.syncer.finish());
+                let _ = session.syncer.close(outcome);
             }
             check(&rig, &world.lock().unwrap(), has_lied);
         }
