@@ -1,5 +1,6 @@
 //! The refs under `refs/yolo/`, which keep the commits that wait. No checkout or pull of the user's goes there unasked.
 
+use super::revisions;
 use crate::state::held::{Held, Offer, What};
 use std::path::Path;
 use yolo_sync::git::{Key, Repository, run};
@@ -13,8 +14,7 @@ pub fn keep(offer: &mut Offer, workspace: &Path) {
         Key::Stashes => "stash".to_owned(),
         _ => return,
     };
-    let [old, new] = [&change.before, &change.after]
-        .map(|value| value.as_ref().map(|it| change.key.objects(it)).unwrap_or_default());
+    let [old, new] = [&change.before, &change.after].map(|value| revisions::of(&change.key, value));
     for id in new.iter().filter(|id| !old.contains(id)).take(20).map(ToString::to_string) {
         let kept = format!("refs/yolo/{name:.100}-{id:.8}");
         kept_as.extend(run(&mut repository.git_as_owner(&["update-ref", &kept, &id]), b"").ok().map(|_| kept));

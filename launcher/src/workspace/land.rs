@@ -1,5 +1,6 @@
 //! Makes changes on the host, each only once the journal has what it replaces. Call it with the checkout locked.
 
+use super::revisions::{self, lines};
 use crate::state::{
     journal::{Entry, Journal, Location},
     objects::Hash,
@@ -224,7 +225,7 @@ impl Lander {
     ) -> Result<Option<Hash>> {
         let (index, others): (Vec<_>, Vec<_>) =
             changes.iter().filter(|it| it.before.is_some()).partition(|it| matches!(it.key, Key::Index(_)));
-        let old_objects = |change: &&FactChange| change.key.objects(change.before.as_ref().map_or(b"", |value| value));
+        let old_objects = |change: &&FactChange| revisions::of(&change.key, &change.before);
         let mut wanted: BTreeSet<_> =
             others.iter().flat_map(old_objects).filter(|id| !remaining.contains(id)).collect();
         if !index.is_empty() {
@@ -237,9 +238,7 @@ impl Lander {
         if wanted.is_empty() {
             return Ok(None);
         }
-        let revisions: String =
-            wanted.iter().map(|id| format!("{id}\n")).chain(remaining.iter().map(|id| format!("^{id}\n"))).collect();
-        let objects = repository.reachable(revisions.as_bytes())?;
+        let objects = repository.reachable(&[lines("", wanted), lines("^", remaining)].concat())?;
         if objects.is_empty() {
             return Ok(None);
         }

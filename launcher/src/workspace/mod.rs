@@ -24,6 +24,7 @@ mod patterns;
 pub mod places;
 mod private;
 pub mod review;
+mod revisions;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod rig;
 mod share;

@@ -7,6 +7,7 @@ use crate::{
     workspace::{
         mask,
         pass::{is_partial, pack_with_index, send_pack},
+        revisions::lines,
         uncommitted::Uncommitted,
     },
 };
@@ -74,9 +75,8 @@ impl CloneEnd {
 
     fn send_commits(&mut self, repository: &Repository, all: &Facts, facts: Facts, commit: &str) -> Result<()> {
         let ids = facts.iter().flat_map(|(key, value)| key.objects(value)).chain([commit.into()]);
-        let revisions: String = ids.map(|id| format!("{id}\n")).collect();
-        let pack =
-            pack_with_index(repository, is_partial(Some(all)), revisions.as_bytes(), self.copy.temp_directory()?)?;
+
+        let pack = pack_with_index(repository, is_partial(Some(all)), &lines("", ids), self.copy.temp_directory()?)?;
         self.ask::<()>(Task::MakeRoom { going: Vec::new(), coming: Vec::new() })?;
         let (copy, clone) = (&mut self.copy, (HOME, &self.work));
         copy.ask_git(clone, GitTask::Replace, &all[&Key::Repository][..])??;

@@ -2,12 +2,15 @@
 //! was held.
 
 use super::{
-    history::{self, Version, ask, lines},
+    history::{self, Version, ask},
     ignored::{self, Replaced, UNCOVERS},
     paths::{Paths, Shape, Treatment},
     verdict::{Judge, Verdict},
 };
-use crate::{state::held::Reason, workspace::share::Share};
+use crate::{
+    state::held::Reason,
+    workspace::{revisions::lines, share::Share},
+};
 use anyhow::Result;
 use bstr::{BString, ByteSlice};
 use std::{
@@ -118,20 +121,20 @@ impl Judge {
             return Ok(BTreeMap::new());
         }
         let names = lines("", tips.iter().map(|tip| format!("{tip}^{{commit}}")));
-        let peeled = ask(repository, &["cat-file", "--batch-check=%(objectname)"], Vec::from_iter(names))?;
+        let peeled = ask(repository, &["cat-file", "--batch-check=%(objectname)"], names)?;
         // A short id could be the name of a tag, and mean another commit once that is gone.
         let is_named_by_id = |(tip, id): &(&BString, &[u8])| is_id(id) && (is_id(tip) || id.starts_with(tip));
         let peeled: Vec<_> = tips.iter().zip(peeled.lines()).filter(is_named_by_id).collect();
         let revisions =
-            lines("", peeled.iter().map(|(_, id)| id)).chain(lines("^", self.history.known_commits(share, checkout)));
+            [lines("", peeled.iter().map(|(_, id)| id)), lines("^", self.history.known_commits(share, checkout))];
         let list = ["rev-list", "--parents", "--topo-order", "--reverse", "--ignore-missing", "--stdin"];
-        let graph = ask(repository, &list, Vec::from_iter(revisions))?;
+        let graph = ask(repository, &list, revisions.concat())?;
         let graph: Vec<Vec<_>> = graph.lines().map(|line| line.split_str(" ").collect()).collect();
 
         // Of a merge this lists what differs from all of its parents. The rest is judged where it comes from.
         let compare =
             ["diff-tree", "--stdin", "-r", "-c", "--raw", "--root", "-z", "--no-abbrev", "--ignore-submodules=none"];
-        let commits = Vec::from_iter(lines("", graph.iter().map(|commit| commit[0])));
+        let commits = lines("", graph.iter().map(|commit| commit[0]));
         let listing = if graph.is_empty() { Vec::new() } else { ask(repository, &compare, commits)? };
         let (mut fields, mut commit) = (listing.split_str("\0"), &b""[..]);
         let (mut owners, mut changed) = (Vec::new(), Vec::new());

@@ -1,7 +1,11 @@
 //! The versions of a file that the user has had. An agent's checkout may bring any of them back.
 
 use super::paths::{Paths, Shape, Treatment};
-use crate::{host::bounded, state::objects::Hash, workspace::share::Share};
+use crate::{
+    host::bounded,
+    state::objects::Hash,
+    workspace::{revisions::lines, share::Share},
+};
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
 use std::{
@@ -61,13 +65,6 @@ pub(super) fn ask(repository: &Repository, args: &[&str], input: impl Into<Vec<u
         .with_context(|| format!("git {} has failed", args[0]))
 }
 
-pub(super) fn lines<'a>(
-    start: &'a str,
-    ids: impl IntoIterator<Item = impl AsRef<[u8]>> + 'a,
-) -> impl Iterator<Item = u8> + 'a {
-    ids.into_iter().flat_map(move |id| [start.as_bytes(), id.as_ref(), b"\n"].concat())
-}
-
 /// The content of each of `ids` that is a blob.
 pub(super) fn blobs(repository: &Repository, ids: &BTreeSet<BString>) -> Result<BTreeMap<BString, BString>> {
     let mut blobs = BTreeMap::new();
@@ -75,10 +72,10 @@ pub(super) fn blobs(repository: &Repository, ids: &BTreeSet<BString>) -> Result<
         return Ok(blobs);
     }
     // A partial clone would ask its remote for the others.
-    let lacking = repository.lacking(&Vec::from_iter(lines("", ids)))?;
+    let lacking = repository.lacking(&lines("", ids))?;
     let lacking: BTreeSet<_> = lacking.lines().collect();
     let present = ids.iter().filter(|id| !lacking.contains(&id[..]));
-    let listing = ask(repository, &["cat-file", "--batch"], Vec::from_iter(lines("", present)))?;
+    let listing = ask(repository, &["cat-file", "--batch"], lines("", present))?;
     let mut rest = &listing[..];
     while let Some((header, tail)) = rest.split_once_str("\n") {
         let fields: Vec<_> = header.split_str(" ").collect();
@@ -147,7 +144,7 @@ impl History {
 
     fn read_in(&mut self, share: &Share, checkout: &RelPath, paths: &[RelPath]) -> Result<()> {
         let repository = share.repository(checkout)?;
-        let tips = Vec::from_iter(lines("", self.known_commits(share, checkout)));
+        let tips = lines("", self.known_commits(share, checkout));
         let list =
             |limit| ask(&repository, &["rev-list", limit, "--ignore-missing", "--format=%T", "--stdin"], tips.clone());
         let commits = [list("--no-walk")?, list(COMMITS)?].concat();
@@ -155,7 +152,7 @@ impl History {
         let empty = ask(&repository, &["hash-object", "-t", "tree", "--stdin"], "")?;
         let names: Vec<_> = paths.iter().filter_map(|path| path.as_bytes().to_str().ok()).collect();
         let compare = [&["diff-tree", "--stdin", "-r", "-z", "--no-abbrev", "--"], &names[..]].concat();
-        let pairs = Vec::from_iter(lines(&format!("{} ", empty.trim_ascii_end().as_bstr()), &trees));
+        let pairs = lines(&format!("{} ", empty.trim_ascii_end().as_bstr()), &trees);
         let listing = ask(&repository, &compare, pairs)?;
 
         // `:MODE MODE BLOB BLOB STATUS`, and then the path.

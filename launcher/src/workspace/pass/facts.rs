@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     state::held::{Reason, What},
-    workspace::{copy_end::Outcome, judge::Verdict, land::remaining_commits},
+    workspace::{copy_end::Outcome, judge::Verdict, land::remaining_commits, revisions},
 };
 use anyhow::Result;
 use bstr::BString;
@@ -187,18 +187,14 @@ fn fetch_objects(
     const MOST_TRIES: usize = 30;
     let new: Vec<_> =
         changes.iter().filter(|change| change.after.is_some() && !lane.judge.has_stopped(checkout, change)).collect();
-    let Some(Err(error)) =
-        (!new.is_empty()).then(|| objects::fetch(session, (lane.number, &lane.share), checkout, &new)).transpose()?
-    else {
+    let Some(Err(error)) = (!new.is_empty()).then(|| objects::fetch(lane, session, checkout, &new)).transpose()? else {
         return Ok(());
     };
     let mut failed = Failures::new();
     let is_index = |change: &&FactChange| matches!(change.key, Key::Index(_));
     for (number, group) in new.chunk_by(|one, next| is_index(one) && is_index(next)).enumerate() {
         let cause = match number < MOST_TRIES && group.len() < new.len() {
-            true => objects::fetch(session, (lane.number, &lane.share), checkout, group)?
-                .err()
-                .map(|error| format!("{error:#}")),
+            true => objects::fetch(lane, session, checkout, group)?.err().map(|error| format!("{error:#}")),
             false => Some(format!("{error:#}")),
         };
         failed.extend(group.iter().filter_map(|change| Some((change.key.clone(), cause.clone()?))));
@@ -263,7 +259,7 @@ fn send(
     changes: &[FactChange],
     is_new: bool,
 ) -> Outcome<Failures> {
-    if let Err(error) = objects::send(session, (lane.number, &lane.share), checkout, changes, is_new)? {
+    if let Err(error) = objects::send(lane, session, checkout, changes, is_new)? {
         return Ok(Err(error));
     }
     let changes = postcard::to_stdvec(changes).map_err(std::io::Error::other)?;
@@ -303,7 +299,7 @@ pub fn land(lane: &mut Lane, session: &mut Session, batches: Batches) {
             session.other_bytes += before.as_ref().map_or(0, |value| value.len() as u64) + 256;
             if matches!(&key, Key::Ref(name) if !name.starts_with("refs/remotes/")) || key == Key::Stashes {
                 let vouched = lane.judge.history.vouched.entry(lane.share.main_checkout(&checkout)).or_default();
-                vouched.extend(before.iter().flat_map(|value| key.objects(value)));
+                vouched.extend(revisions::of(&key, &before));
             }
             lane.share.agree_on_fact(&checkout, &key);
             session.has_progressed = true;

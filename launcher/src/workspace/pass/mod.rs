@@ -9,5 +9,5 @@ mod state;
 mod whole;
 
 pub use facts::reserve_branches;
-pub use objects::{add_pack, is_partial, pack_with_index, receive_large_files, receive_pack, send_pack};
+pub use objects::{add_pack, is_partial, lacking, pack_with_index, receive_large_files, receive_pack, send_pack};
 pub use state::{Lane, Moment, Session, Stage, Syncer};

@@ -1,11 +1,12 @@
 //! Carries the objects that facts need, and the large files of Git LFS that those point to.
 
-use super::state::{EarlyPack, Pack, Session};
+use super::state::{EarlyPack, Lane, Pack, Session};
 use crate::{
     host::{bounded, git},
     state::objects::Hash,
     workspace::{
         copy_end::{CopyEnd, Outcome},
+        revisions::{self, lines},
         share::Share,
     },
 };
@@ -30,17 +31,19 @@ use yolo_sync::{
 const STRICT: &str =
     "--strict=badTimezone=ignore,zeroPaddedFilemode=ignore,missingSpaceBeforeDate=ignore,missingTaggerEntry=ignore";
 
-fn lines(start: &str, ids: impl IntoIterator<Item = BString>) -> String {
-    BTreeSet::from_iter(ids).into_iter().map(|id| format!("{start}{id}\n")).collect()
+fn wanted_by<'a>(changes: impl IntoIterator<Item = &'a FactChange>) -> Vec<u8> {
+    lines("", BTreeSet::from_iter(changes.into_iter().flat_map(|change| revisions::of(&change.key, &change.after))))
 }
 
-fn wanted_by<'a>(changes: impl IntoIterator<Item = &'a FactChange>) -> String {
-    lines("", changes.into_iter().flat_map(|change| change.after.iter().flat_map(|value| change.key.objects(value))))
+/// A line for each object that `changes` need, and that `repository` does not have.
+pub fn lacking<'a>(repository: &Repository, changes: impl IntoIterator<Item = &'a FactChange>) -> Result<BString> {
+    let wanted = wanted_by(changes);
+    if wanted.is_empty() { Ok(BString::default()) } else { repository.lacking(&wanted) }
 }
 
 /// The commits that one side is known to have. Tags are left out, since there may be thousands.
-fn commits_of(share: &Share, checkout: &RelPath, is_of_copy: bool) -> String {
-    let mut commits = Vec::new();
+fn commits_of(share: &Share, checkout: &RelPath, is_of_copy: bool) -> BTreeSet<BString> {
+    let mut commits = BTreeSet::new();
     for checkout in BTreeSet::from([checkout.clone(), share.main_checkout(checkout)]) {
         let refs = share
             .host_facts(&checkout)
@@ -54,7 +57,7 @@ fn commits_of(share: &Share, checkout: &RelPath, is_of_copy: bool) -> String {
             );
         }
     }
-    lines("^", commits)
+    commits
 }
 
 pub fn is_partial(facts: Option<&Facts>) -> bool {
@@ -68,7 +71,7 @@ pub fn start_early_pack(session: &Session, share: &Share) -> Option<EarlyPack> {
     let top = RelPath::default();
     share.pairs.get(&top)?.differences.get(&Key::Repository).filter(|it| it.copy.is_none())?;
     let facts = share.host_facts(&top)?;
-    let wanted = lines("", facts.iter().flat_map(|(key, value)| key.objects(value))).into_bytes();
+    let wanted = lines("", BTreeSet::from_iter(facts.iter().flat_map(|(key, value)| key.objects(value))));
     let (repository, directory) = (share.repository(&top).ok()?, session.copy.temp_directory().ok()?);
     let (revisions, is_partial) = (wanted.clone(), is_partial(Some(facts)));
     Some((wanted, thread::spawn(move || pack_with_index(&repository, is_partial, &revisions, directory))))
@@ -76,15 +79,15 @@ pub fn start_early_pack(session: &Session, share: &Share) -> Option<EarlyPack> {
 
 /// Gives the copy what it needs for the host's `changes`. A repository that `is_new` has nothing yet.
 pub fn send(
+    lane: &Lane,
     session: &mut Session,
-    (number, share): (usize, &Share),
     checkout: &RelPath,
     changes: &[FactChange],
     is_new: bool,
 ) -> Outcome<()> {
-    let mut wanted = wanted_by(changes).into_bytes();
+    let (share, to, mut wanted) = (&lane.share, (lane.number, checkout), wanted_by(changes));
     if !is_new && !wanted.is_empty() {
-        let lacking = match session.copy.ask_git((number, checkout), GitTask::Lacking, &wanted[..])? {
+        let lacking = match session.copy.ask_git(to, GitTask::Lacking, &wanted[..])? {
             Ok(lacking) => lacking,
             Err(error) => return Ok(Err(error)),
         };
@@ -94,11 +97,11 @@ pub fn send(
     }
     // Once a shallow clone is deepened, the copy lacks what is behind its commits.
     if changes.iter().any(|change| change.key == Key::File(OwnFile::Shallow) && change.before.is_some()) {
-        wanted.extend(commits_of(share, checkout, false).replace('^', "").bytes());
+        wanted.extend(lines("", commits_of(share, checkout, false)));
     } else if wanted.is_empty() {
         return Ok(Ok(()));
     } else {
-        wanted.extend(commits_of(share, checkout, true).bytes());
+        wanted.extend(lines("^", commits_of(share, checkout, true)));
     }
     let pack = match session.early_pack.take_if(|(revisions, _)| checkout.is_top() && *revisions == wanted) {
         Some((_, early)) => early.join().expect("it does not panic"),
@@ -108,7 +111,7 @@ pub fn send(
         }
     };
     match pack {
-        Ok(pack) => send_pack(&mut session.copy, (number, checkout), pack),
+        Ok(pack) => send_pack(&mut session.copy, to, pack),
         Err(error) => Ok(Err(error)),
     }
 }
@@ -158,26 +161,17 @@ pub fn pack_with_index(
 }
 
 /// Gets from the copy what the host needs for the agent's `changes`. Git checks each object.
-pub fn fetch(
-    session: &mut Session,
-    (number, share): (usize, &Share),
-    checkout: &RelPath,
-    changes: &[&FactChange],
-) -> Outcome<()> {
-    let wanted = wanted_by(changes.iter().copied());
-    let find_lacking = || -> Result<_> {
-        let repository = share.repository(checkout)?;
-        let lacking = if wanted.is_empty() { BString::default() } else { repository.lacking(wanted.as_bytes())? };
-        Ok((repository, lacking))
-    };
-    let (repository, lacking) = match find_lacking() {
-        Ok((_, lacking)) if lacking.is_empty() => return Ok(Ok(())),
+pub fn fetch(lane: &Lane, session: &mut Session, checkout: &RelPath, changes: &[&FactChange]) -> Outcome<()> {
+    let share = &lane.share;
+    let found = share.repository(checkout).and_then(|it| Ok((lacking(&it, changes.iter().copied())?, it)));
+    let (wanted, repository) = match found {
+        Ok((wanted, _)) if wanted.is_empty() => return Ok(Ok(())),
         Ok(found) => found,
         Err(error) => return Ok(Err(error)),
     };
-    let revisions = [&lacking[..], commits_of(share, checkout, false).as_bytes()].concat();
+    let revisions = [&wanted[..], &lines("^", commits_of(share, checkout, false))].concat();
     let is_partial = is_partial(share.host_facts(&share.main_checkout(checkout)));
-    let (from, room) = ((number, checkout), session.room(share));
+    let (from, room) = ((lane.number, checkout), session.room(share));
     let mut left = room;
     let received = receive_pack(&mut session.copy, from, (&repository, is_partial), &revisions, &mut left)?;
     let checked = received.and_then(|()| {
@@ -185,11 +179,8 @@ pub fn fetch(
         let is_needed = |change: &&&FactChange| {
             change.key != Key::Operation && !(is_partial && matches!(change.key, Key::Index(_)))
         };
-        let needed = wanted_by(changes.iter().filter(is_needed).copied());
-        ensure!(
-            needed.is_empty() || repository.lacking(needed.as_bytes())?.is_empty(),
-            "the sandbox lacks an object that it names"
-        );
+        let needed = changes.iter().filter(is_needed).copied();
+        ensure!(lacking(&repository, needed)?.is_empty(), "the sandbox lacks an object that it names");
         Ok(())
     });
     let attributes = checkout.join(".gitattributes");

@@ -11,6 +11,7 @@ use crate::{
         describe,
         judge::{Verdict, known_commits},
         kept_refs,
+        revisions::{self, lines},
         share::Share,
     },
 };
@@ -217,7 +218,7 @@ pub fn overrule_facts(
         else {
             continue;
         };
-        let own = change.after.iter().flat_map(|value| change.key.objects(value)).next_back().unwrap_or_default();
+        let own = revisions::of(&change.key, &change.after).pop().unwrap_or_default();
         session.tell_agent(&format!("the user has changed {name} at the same time as you, and theirs counts. Yours was at {own}. Your files are as you left them"))?;
     }
     for (_, change, _) in all {
@@ -228,13 +229,10 @@ pub fn overrule_facts(
 }
 
 fn has_new_commits(share: &Share, checkout: &RelPath, change: &FactChange) -> bool {
-    let own = change.after.iter().flat_map(|value| change.key.objects(value)).map(|id| format!("{id}\n"));
-    let revisions: String =
-        own.chain(known_commits(share, checkout).into_iter().map(|id| format!("^{id}\n"))).collect();
-    let list = |repository: yolo_sync::git::Repository| {
-        repository.ask(&["rev-list", "--max-count=1", "--ignore-missing", "--stdin"], revisions.as_bytes())
-    };
-    share.repository(checkout).and_then(list).is_ok_and(|commits| !commits.is_empty())
+    let revisions = [lines("", revisions::of(&change.key, &change.after)), lines("^", known_commits(share, checkout))];
+    let list = ["rev-list", "--max-count=1", "--ignore-missing", "--stdin"];
+    let commits = share.repository(checkout).and_then(|repository| repository.ask(&list, &revisions.concat()));
+    commits.is_ok_and(|commits| !commits.is_empty())
 }
 
 /// Makes the record have what waits in this copy, and nothing else of this copy's.

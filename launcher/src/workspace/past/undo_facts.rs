@@ -9,7 +9,7 @@ use crate::{
     workspace::{
         describe,
         land::{Lander, remaining_commits},
-        pass::{add_pack, is_partial},
+        pass::{add_pack, is_partial, lacking},
     },
 };
 use anyhow::{Context, Result};
@@ -156,12 +156,7 @@ fn apply_one(
     if !changes.is_empty() {
         let repository = Repository::open(&work_tree)?;
         let now = repository.facts(None)?;
-        let wanted: String = changes
-            .iter()
-            .flat_map(|it| it.after.iter().flat_map(|value| it.key.objects(value)))
-            .map(|id| format!("{id}\n"))
-            .collect();
-        if !wanted.is_empty() && !repository.lacking(wanted.as_bytes())?.is_empty() {
+        if !lacking(&repository, &changes)?.is_empty() {
             for entry in &past.entries {
                 if let Entry::Pack { checkout: own, content } = entry
                     && own == checkout
