@@ -101,7 +101,7 @@ impl Starting {
     pub(super) fn look(&mut self) -> Result<Vec<Installed>> {
         let mut installed = Vec::new();
         for Prepared { share, fillable, .. } in &mut self.workspace.shares {
-            for path in share.first_look()?.iter().map(|path| path.within(&share.side.root.path)) {
+            for path in share.first_look()?.iter().map(|path| share.absolute(path)) {
                 self.notes
                     .push(format!("{path:?} had grown too large for a copy. From the next session on it is read-only"));
             }
@@ -163,7 +163,7 @@ impl Syncer {
         for (lane, directories) in lanes.iter_mut().zip(installed) {
             let problems = private::fill(&mut lane.share, lane.number, &mut session.copy, directories)?;
             problems.into_iter().take(3).for_each(|problem| session.note(problem));
-            let unsent = lane.share.side.busy().filter(|path| path.within(&lane.share.side.root.path).exists());
+            let unsent = lane.share.side.busy().filter(|path| lane.share.absolute(path).exists());
             let names =
                 Vec::from_iter(unsent.map(|path| describe::path(&lane.location(path), &session.project.workspace)));
             if !names.is_empty() {
@@ -310,7 +310,7 @@ impl Syncer {
         for lane @ Lane { share, .. } in &lanes {
             let own = left_behind(lane, &session);
             let is_users_private = |(path, _, why): (&RelPath, _, _)| {
-                why == Some(Why::Private) && share.rules.patterns.is_private(&path.within(&share.side.root.path))
+                why == Some(Why::Private) && share.rules.patterns.is_private(&share.absolute(path))
             };
             if outcome.is_ok() && own.is_empty() {
                 let work = if share.left_out().any(is_users_private) { Work::Private } else { Work::Crossed };

@@ -31,10 +31,9 @@ pub struct Fillable {
 }
 
 pub fn find(share: &Share) -> Vec<Fillable> {
-    let top = &share.side.root.path;
     let mut all = Vec::new();
-    for (path, _, _) in share.left_out().filter(|(_, why, _)| *why == Some(Why::Private)) {
-        let source = path.within(top);
+    for path in share.left_out_on_host(Why::Private) {
+        let source = share.absolute(path);
         let by_content = || {
             let children = files::children(&source);
             directories::by_content(
@@ -42,7 +41,7 @@ pub fn find(share: &Share) -> Vec<Fillable> {
                 &Vec::from_iter(children.iter().filter_map(|it| Some(it.file_name()?.as_encoded_bytes()))),
             )
         };
-        let fill = directories::by_name(path.as_bytes(), |name| path.parent().join(name).within(top).exists())
+        let fill = directories::by_name(path.as_bytes(), |name| share.absolute(&path.parent().join(name)).exists())
             .or_else(by_content);
         if fill != Some(Fill::Empty) && yolo_sync::folded(path.name()) != ".git" {
             all.push(Fillable { path: path.clone(), source, fill });
@@ -65,10 +64,9 @@ pub fn find(share: &Share) -> Vec<Fillable> {
 pub fn part(share: &Share, all: &[Fillable]) -> Part {
     let with_args = |Fillable { path, fill, .. }: &Fillable| {
         let is_its = |(file, _, kind, _): &&(&str, _, Fill, _)| {
-            Some(*kind) == *fill && path.parent().join(file).within(&share.side.root.path).exists()
+            Some(*kind) == *fill && share.absolute(&path.parent().join(file)).exists()
         };
-        let (place, install) =
-            (path.within(&share.side.root.path), LOCK_FILES.iter().find(is_its).map_or("", |row| row.3));
+        let (place, install) = (share.absolute(path), LOCK_FILES.iter().find(is_its).map_or("", |row| row.3));
         let args = [fill.as_ref()?.name(), place.to_str()?, install].map(str::to_owned);
         Some((place, args.into()))
     };
@@ -108,10 +106,9 @@ impl Fillable {
     }
 
     fn has_place_in_copy(&self, share: &Share) -> bool {
-        let (above, no_repository) = (self.path.parent(), |checkout| {
-            share.pairs.get(&checkout).is_some_and(|it| it.differences.contains_key(&Key::Repository))
-        });
-        if above.name() == b".git" { !no_repository(above.parent()) } else { share.has_directory_in_copy(&above) }
+        let above = self.path.parent();
+        let has_repository = || share.differing_fact(&above.parent(), &Key::Repository).is_none();
+        if above.name() == b".git" { has_repository() } else { share.has_directory_in_copy(&above) }
     }
 }
 
@@ -160,7 +157,7 @@ fn send(
     let place = |entry: &DirEntry| top.join(RelPath::between(source, entry.path()).unwrap_or_default());
     let is_shown = |entry: &DirEntry| {
         let patterns = &share.rules.patterns;
-        let is_hidden = || patterns.is_hidden(&place(entry).within(&share.side.root.path), entry.file_type().is_dir());
+        let is_hidden = || patterns.is_hidden(&share.absolute(&place(entry)), entry.file_type().is_dir());
         entry.file_name() != ".git" && (patterns.leave_nothing_out() || !is_hidden())
     };
     let all: Vec<_> =

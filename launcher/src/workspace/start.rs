@@ -105,20 +105,16 @@ impl Workspace {
         .concat()
     }
 
-    fn masked(&self) -> Vec<PathBuf> {
-        self.shares
-            .iter()
-            .flat_map(|it| it.share.masks.paths().map(|path| path.within(&it.share.side.root.path)))
-            .collect()
+    fn shares(&self) -> impl Iterator<Item = &Share> {
+        self.shares.iter().map(|prepared| &prepared.share)
     }
 
-    fn left_out(&self, wanted: Why) -> Vec<PathBuf> {
-        let of = |share: &Share| {
-            Vec::from_iter(
-                share.left_out().filter(|it| it.1 == Some(wanted)).map(|it| it.0.within(&share.side.root.path)),
-            )
-        };
-        self.shares.iter().flat_map(|prepared| of(&prepared.share)).collect()
+    fn masked(&self) -> Vec<PathBuf> {
+        self.shares().flat_map(|share| share.masks.paths().map(|path| share.absolute(path))).collect()
+    }
+
+    fn left_out(&self, why: Why) -> Vec<PathBuf> {
+        self.shares().flat_map(|share| share.left_out_on_host(why).map(|path| share.absolute(path))).collect()
     }
 
     /// The mounts and steps, the credentials of masked files, and what the user is to be told.
@@ -166,18 +162,15 @@ impl Workspace {
         let Prepared { share, unread, .. } = &self.shares[0];
         let known = share.side.known.index.iter().filter(|(_, name, _)| *name == b".gitattributes");
         let new = unread.keys().filter(|path| path.name() == b".gitattributes").cloned();
-        let all = known
-            .map(|(directory, name, _)| directory.join(name))
-            .chain(new)
-            .map(|it| it.within(&share.side.root.path));
+        let all = known.map(|(directory, name, _)| directory.join(name)).chain(new).map(|it| share.absolute(&it));
         let all = all.chain(repository.map(|repository| repository.join("info/attributes")));
         all.filter_map(|path| git::read_small_file(&path)).any(|text| filters::are_named_in(&text))
     }
 
     fn add_large_data(&self, part: &mut Part, abilities: Abilities) {
-        for Prepared { share, .. } in &self.shares {
-            for (path, ..) in share.left_out().filter(|(_, why, _)| *why == Some(Why::TooLarge)) {
-                let whole = path.within(&share.side.root.path);
+        for share in self.shares() {
+            for path in share.left_out_on_host(Why::TooLarge) {
+                let whole = share.absolute(path);
                 let can_mount = whole.to_str().is_some()
                     && abilities.mounts
                         >= if whole.is_dir() { HostFiles::Directories } else { HostFiles::FilesAndDirectories };
@@ -201,10 +194,7 @@ impl Workspace {
 
         let mut needed = 0;
         for Prepared { share, unread, .. } in &mut self.shares {
-            let leftovers = share
-                .left_out()
-                .filter(|(path, ..)| is_draft(path.name()))
-                .map(|it| it.0.within(&share.side.root.path));
+            let leftovers = share.left_out().filter(|(path, ..)| is_draft(path.name())).map(|it| share.absolute(it.0));
             leftovers::rescue_drafts(&share.project, &Vec::from_iter(leftovers))?;
             needed += share
                 .differences
@@ -237,7 +227,7 @@ fn add_git_troubles(part: &mut Part, Config { project, .. }: &Config, share: &Sh
         part.warn(format!("git here needs {places}, so the agent gets no repository. To let it: yolo trust"));
     }
     for (checkout, cause) in share.side.known.repositories.troubles.iter().take(3) {
-        part.warn(format!("the agent gets no repository in {:?}: {cause}", checkout.within(&share.side.root.path)));
+        part.warn(format!("the agent gets no repository in {:?}: {cause}", share.absolute(checkout)));
     }
 }
 

@@ -37,7 +37,7 @@ impl Judge {
             && Paths::new(share, &self.named).treatment(checkout, Shape::Link) != Treatment::Shared
         {
             stay("a repository there could bring files that your machine would run")
-        } else if self.named.hooks.iter().any(|hooks| checkout.join(hooks).within(&share.side.root.path).exists()) {
+        } else if self.named.hooks.iter().any(|hooks| share.absolute(&checkout.join(hooks)).exists()) {
             stay("your git would run hooks that are already in that directory")
         } else if share.pairs.values().filter(|pair| pair.is_agents).count() >= MOST_NEW_REPOSITORIES {
             stay("the agent has made too many repositories")
@@ -71,10 +71,9 @@ impl Judge {
         let branch_of = |value: Option<&BString>| Some(Key::Ref(symbolic_target(value?)?.to_owned()));
         let change_of = |key: &Key| changes.iter().find(|change| change.key == *key);
         if let Some(branch) = branch_of(change_of(&head).and_then(|change| change.after.as_ref())) {
-            let (main, pairs) = (share.main_checkout(checkout), &share.pairs);
-            let is_only_in_copy = |it: &yolo_sync::plan::Versions<_>| it.host.is_none() && it.copy.is_some();
+            let main = share.main_checkout(checkout);
             let is_missing =
-                pairs.get(&main).and_then(|pair| pair.differences.get(&branch)).is_some_and(is_only_in_copy);
+                share.differing_fact(&main, &branch).is_some_and(|it| it.host.is_none() && it.copy.is_some());
             let of_branch =
                 verdicts.get(&branch).or(self.stopped.get(&(main, branch.clone())).map(|(_, verdict)| verdict));
             if is_missing && verdicts[&head] == Verdict::Land {

@@ -39,8 +39,7 @@ pub fn prepare(lane: &mut Lane, session: &mut Session) -> Result<Batches> {
     // A worktree needs the objects and branches of its main checkout.
     checkouts.sort_by_cached_key(|checkout| lane.share.main_checkout(checkout) != *checkout);
     for checkout in checkouts {
-        let existence =
-            lane.share.pairs[&checkout].differences.get(&Key::Repository).filter(|it| it.host != it.copy).cloned();
+        let existence = lane.share.differing_fact(&checkout, &Key::Repository).filter(|it| it.host != it.copy).cloned();
         let changes = match existence {
             None if lane.share.host_facts(&checkout).is_none() => {
                 lane.share.reset_repository(&checkout, Facts::new());

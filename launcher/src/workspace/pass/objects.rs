@@ -50,8 +50,7 @@ fn commits_of(share: &Share, checkout: &RelPath, is_of_copy: bool) -> BTreeSet<B
             .into_iter()
             .flat_map(|facts| facts.range(Key::Ref(String::new())..Key::Ref("refs/tags/".into())));
         for (key, on_host) in refs {
-            let differing =
-                share.pairs.get(&checkout).and_then(|pair| pair.differences.get(key)).filter(|_| is_of_copy);
+            let differing = share.differing_fact(&checkout, key).filter(|_| is_of_copy);
             commits.extend(
                 differing.map_or(Some(on_host), |versions| versions.agreed.as_ref()).filter(|id| is_id(id)).cloned(),
             );
@@ -69,7 +68,7 @@ pub fn is_partial(facts: Option<&Facts>) -> bool {
 /// There is none unless the copy lacks the share's own repository.
 pub fn start_early_pack(session: &Session, share: &Share) -> Option<EarlyPack> {
     let top = RelPath::default();
-    share.pairs.get(&top)?.differences.get(&Key::Repository).filter(|it| it.copy.is_none())?;
+    share.differing_fact(&top, &Key::Repository).filter(|it| it.copy.is_none())?;
     let facts = share.host_facts(&top)?;
     let wanted = lines("", BTreeSet::from_iter(facts.iter().flat_map(|(key, value)| key.objects(value))));
     let (repository, directory) = (share.repository(&top).ok()?, session.copy.temp_directory().ok()?);

@@ -312,17 +312,11 @@ fn offer_failures(lane: &mut Lane, session: &Session) {
             None => Some(What::File(lane.share.in_copy(path).cloned())).filter(|_| {
                 [lane.share.shown(path), lane.share.in_copy(path)].iter().flatten().all(|it| !it.is_directory())
             }),
-            Some(key) => {
-                lane.share.pairs.get(path).and_then(|pair| pair.differences.get(key)).map(|versions| What::Fact {
-                    change: FactChange {
-                        key: key.clone(),
-                        before: versions.host.clone(),
-                        after: versions.copy.clone(),
-                    },
-                    paths: Vec::new(),
-                    kept_as: Vec::new(),
-                })
-            }
+            Some(key) => lane.share.differing_fact(path, key).map(|versions| What::Fact {
+                change: FactChange { key: key.clone(), before: versions.host.clone(), after: versions.copy.clone() },
+                paths: Vec::new(),
+                kept_as: Vec::new(),
+            }),
         };
         let offer = what.map(|what| {
             session.offer(lane.share.location.with(path.clone()), what, Reason::Failed(failure.cause.clone()))

@@ -54,7 +54,7 @@ impl Syncer {
             lane.failures.retain(|_, it| it.time >= start || (moment == Moment::Live && it.next_try > start));
             lane.failures.retain(|(path, key), _| match key {
                 None => share.differences.contains_key(path),
-                Some(key) => share.pairs.get(path).is_some_and(|pair| pair.differences.contains_key(key)),
+                Some(key) => share.differing_fact(path, key).is_some(),
             });
             session.has_progressed |=
                 !share.has_sent_exceptions || !share.side.suspects.paths.is_empty() && lane.failures.is_empty();

@@ -65,8 +65,7 @@ impl Share {
         self.take_in(found, true)?;
 
         let links: Vec<_> = candidates.iter().filter(|path| self.is_link_to_secrets(path)).cloned().collect();
-        let hidden = self.left_out().filter(|(_, why, _)| *why == Some(Why::Hidden)).map(|(path, ..)| path.clone());
-        self.update_left_out(&hidden.chain(links).collect::<Vec<_>>())?;
+        self.update_left_out(&Vec::from_iter(self.left_out_on_host(Why::Hidden).cloned().chain(links)))?;
         candidates.iter().for_each(|path| self.mask_again(path));
         self.update_exceptions();
         self.look()

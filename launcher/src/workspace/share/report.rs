@@ -103,14 +103,11 @@ impl Share {
     }
 
     fn note_fact(&mut self, checkout: &RelPath, key: Key, value: Option<BString>) {
-        let is_gone = |share: &Self| {
-            let versions = share.pairs.get(checkout).and_then(|pair| pair.differences.get(&Key::Repository));
-            versions.is_some_and(|versions| versions.copy.is_none())
-        };
+        let is_gone = || self.differing_fact(checkout, &Key::Repository).is_some_and(|it| it.copy.is_none());
         match (&key, &value) {
             // Nothing that a repository had counts as deleted when all of it goes.
             (Key::Repository, None) => self.reset_repository(checkout, Facts::new()),
-            (_, None) if is_gone(self) => {}
+            (_, None) if is_gone() => {}
             _ => self.fact_versions(checkout, &key).copy = value,
         }
     }

@@ -85,8 +85,18 @@ impl Share {
         self.host_facts(checkout)?.get(key)
     }
 
+    /// There are none where all three are the same.
+    pub fn differing_fact(&self, checkout: &RelPath, key: &Key) -> Option<&Versions<BString>> {
+        self.pairs.get(checkout)?.differences.get(key)
+    }
+
+    /// Where `path` is on the host.
+    pub fn absolute(&self, path: &RelPath) -> PathBuf {
+        path.within(&self.side.root.path)
+    }
+
     pub fn repository(&self, checkout: &RelPath) -> anyhow::Result<Repository> {
-        Repository::open(&checkout.within(&self.side.root.path))
+        Repository::open(&self.absolute(checkout))
     }
 
     /// The checkout whose facts have this one's refs.
@@ -111,10 +121,13 @@ impl Share {
         all.filter(|(_, on_host, in_copy)| on_host.is_some() || in_copy.is_some())
     }
 
+    pub fn left_out_on_host(&self, why: Why) -> impl Iterator<Item = &RelPath> {
+        self.left_out().filter(move |(_, on_host, _)| *on_host == Some(why)).map(|(path, ..)| path)
+    }
+
     /// The host's files that the agent must not get.
     pub fn secret_paths(&self) -> impl Iterator<Item = &RelPath> {
-        let hidden = self.left_out().filter(|(_, why, _)| *why == Some(Why::Hidden)).map(|(path, ..)| path);
-        self.masks.paths().chain(hidden)
+        self.masks.paths().chain(self.left_out_on_host(Why::Hidden))
     }
 
     /// Its entry, which is made if the three trees have been the same there.
