@@ -3,12 +3,12 @@
 use super::table;
 use crate::config::{Config, Secrets};
 use anyhow::{Error, Result, ensure};
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, io::Read};
 use yolo_policy::Layer;
 use yolo_protocol::variables;
 pub use yolo_secrets::mask::{MAX_BYTES, has_placeholder};
 use yolo_secrets::{dotenv::value_of, mask, names::is_file_for_secrets};
-use yolo_sync::{RelPath, folded};
+use yolo_sync::{RelPath, Root, folded};
 
 /// Whether this is a file in which people keep secrets, under any letter case.
 pub fn may_apply_to(path: &RelPath) -> bool {
@@ -23,7 +23,12 @@ pub fn may_be_in_path(name: &[u8]) -> bool {
     is_file_for_secrets(&name) || table::starts_with(name.as_bytes())
 }
 
-#[derive(Clone, Default)]
+/// The first `MAX_BYTES` of a file, if it can be read.
+pub fn read(root: &Root, path: &RelPath) -> Option<Vec<u8>> {
+    let mut text = Vec::new();
+    root.file(path).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut text)).ok().map(|_| text)
+}
+
 pub struct Masker(mask::Masker);
 
 impl Masker {

@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use yolo_policy::{Layer, Workspace};
 use yolo_sync::RelPath;
 
-#[derive(Clone)]
 pub struct Patterns {
     workspace: PathBuf,
     hide: Gitignore,

@@ -19,7 +19,6 @@ use indicatif::HumanBytes;
 use nix::unistd::{AccessFlags, access};
 use std::{
     collections::{BTreeMap, BTreeSet},
-    io::Read,
     path::{Path, PathBuf},
 };
 use yolo_protocol::Step;
@@ -123,19 +122,9 @@ impl Workspace {
         let mut part = Part::of_mounts(self.shares.iter().filter_map(|prepared| prepared.place.mount(&self.home)));
         part.steps.push(Step::EnterCopy(project.directory.clone()));
         part.copies = self.shares.iter().map(|prepared| prepared.place.target.clone()).collect();
-        let mut texts = Vec::new();
-        for (share, path) in self.shares.iter().flat_map(|it| it.share.masks.paths().map(|path| (&it.share, path))) {
-            let mut text = Vec::new();
-            texts.extend(
-                share
-                    .side
-                    .root
-                    .file(path)
-                    .and_then(|file| file.take(mask::MAX_BYTES).read_to_end(&mut text))
-                    .ok()
-                    .map(|_| text),
-            );
-        }
+        let texts =
+            self.shares().flat_map(|share| share.masks.paths().filter_map(|it| mask::read(&share.side.root, it)));
+        let texts = Vec::from_iter(texts);
         part.secrets = self.shares[0].share.rules.patterns.masker.credentials_in(&texts, config)?;
         self.add_large_data(&mut part, abilities);
 

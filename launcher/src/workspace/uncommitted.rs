@@ -8,7 +8,7 @@ use crate::{
     spec::Part,
 };
 use anyhow::{Result, ensure};
-use std::{collections::BTreeMap, io::Read, path::PathBuf, process::Command};
+use std::{collections::BTreeMap, path::PathBuf, process::Command};
 use yolo_sync::{RelPath, Root};
 
 #[derive(Default)]
@@ -65,11 +65,8 @@ fn listing(git: &mut Command) -> Result<Vec<u8>> {
 pub fn credentials(config: &Config, dotenv: &[PathBuf]) -> Result<Part> {
     let workspace = &config.project.workspace;
     let read = |path: &PathBuf| {
-        let (inside, mut text) = (RelPath::between(workspace, &real_path(&workspace.join(path)))?, Vec::new());
-        Root::open(workspace)
-            .and_then(|root| root.file(&inside)?.take(mask::MAX_BYTES).read_to_end(&mut text))
-            .ok()
-            .map(|_| text)
+        let inside = RelPath::between(workspace, &real_path(&workspace.join(path)))?;
+        mask::read(&Root::open(workspace).ok()?, &inside)
     };
     let texts: Vec<_> = dotenv.iter().filter_map(read).collect();
     Ok(Part { secrets: mask::Masker::new(&config.layers).credentials_in(&texts, config)?, ..Part::default() })

@@ -6,7 +6,7 @@ use ignore::{
     Match,
     gitignore::{Gitignore, GitignoreBuilder},
 };
-use std::{collections::BTreeMap, io::Read};
+use std::collections::BTreeMap;
 use yolo_sync::{RelPath, folded};
 
 pub const UNCOVERS: &str = "Git would no longer ignore a file of yours that has secrets, or is hidden.";
@@ -37,17 +37,9 @@ fn rank(share: &Share, replaced: &Replaced, checkout: &RelPath, path: &RelPath) 
     let (mut files, mut rank) = (Vec::<Gitignore>::new(), 1);
     let parts: Vec<_> = path.ancestors().take_while(|part| part != checkout).collect();
     for part in parts.iter().rev() {
-        let (directory, mut text) = (part.parent(), Vec::new());
-        match replaced.get(&directory.folded()) {
-            Some(new) => text.extend(new),
-            None => drop(
-                share
-                    .side
-                    .root
-                    .file(&directory.join(".gitignore"))
-                    .and_then(|it| it.take(mask::MAX_BYTES).read_to_end(&mut text)),
-            ),
-        }
+        let directory = part.parent();
+        let on_host = || mask::read(&share.side.root, &directory.join(".gitignore"));
+        let text = replaced.get(&directory.folded()).cloned().or_else(on_host).unwrap_or_default();
         let mut builder = GitignoreBuilder::new(directory.within(top));
         for line in text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text).lines() {
             // Git knows no `{a,b}`, and takes no white space but a blank for the end of a line.
