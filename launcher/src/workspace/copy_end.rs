@@ -9,7 +9,9 @@ use std::{
     path::PathBuf,
 };
 use yolo_sync::{
-    Node, RelPath, Root, hash_start,
+    Node, RelPath, Root,
+    git::{FactChange, Failures},
+    hash_start,
     link::{Link, is_garbled},
     messages::{GitTask, Report, Request},
     write::Change,
@@ -148,5 +150,11 @@ impl CopyEnd {
     pub fn ask_git(&mut self, repository: (usize, &RelPath), task: GitTask, input: impl Read) -> Outcome<Vec<u8>> {
         let mut answer = Vec::new();
         Ok(self.git(repository, task, input, (&mut answer, MOST_ANSWER_BYTES))?.map(|()| answer))
+    }
+
+    pub fn apply_facts(&mut self, repository: (usize, &RelPath), changes: &[FactChange]) -> Outcome<Failures> {
+        let changes = postcard::to_stdvec(changes).map_err(io::Error::other)?;
+        let answer = self.ask_git(repository, GitTask::Apply, &changes[..])?;
+        Ok(answer.and_then(|answer| Ok(postcard::from_bytes(&answer)?)))
     }
 }

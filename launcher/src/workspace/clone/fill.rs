@@ -17,7 +17,7 @@ use yolo_sync::{
     Node, Root,
     clone::Task,
     copy_checked,
-    git::{FactChange, Facts, Failures, Key, OwnFile, Repository},
+    git::{FactChange, Facts, Key, OwnFile, Repository},
     messages::{GitTask, Purpose, Request},
     write::Change,
 };
@@ -82,8 +82,7 @@ impl CloneEnd {
         copy.ask_git(clone, GitTask::Replace, &all[&Key::Repository][..])??;
         send_pack(copy, clone, pack)??;
         let changes = facts.into_iter().map(|(key, value)| FactChange { key, before: None, after: Some(value) });
-        let failures = copy.ask_git(clone, GitTask::Apply, &postcard::to_stdvec(&Vec::from_iter(changes))?[..])??;
-        match postcard::from_bytes::<Failures>(&failures)?.pop_first() {
+        match copy.apply_facts(clone, &Vec::from_iter(changes))??.pop_first() {
             Some((key, cause)) => bail!("{key:?}: {cause:.300}"),
             None => Ok(()),
         }

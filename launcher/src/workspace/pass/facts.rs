@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     state::held::{Reason, What},
-    workspace::{copy_end::Outcome, judge::Verdict, land::remaining_commits, revisions},
+    workspace::{judge::Verdict, land::remaining_commits, revisions},
 };
 use anyhow::Result;
 use bstr::BString;
@@ -161,7 +161,10 @@ fn prepare_facts(lane: &mut Lane, session: &mut Session, checkout: &RelPath, is_
 
     let inward = due(lane, session.moment, with(lane, Step::In));
     if !inward.is_empty() {
-        let mut failures = send(lane, session, checkout, &inward, is_new)?;
+        let mut failures = match objects::send(lane, session, checkout, &inward, is_new)? {
+            Ok(()) => session.copy.apply_facts((lane.number, checkout), &inward)?,
+            Err(error) => Err(error),
+        };
         for FactChange { key, .. } in inward {
             match failures.as_mut().map(|failures| failures.remove(&key)) {
                 Ok(None) => {
@@ -249,21 +252,6 @@ fn ask_remotes(lane: &mut Lane, session: &mut Session, checkout: &RelPath) {
             session.has_progressed = true;
         }
     }
-}
-
-fn send(
-    lane: &Lane,
-    session: &mut Session,
-    checkout: &RelPath,
-    changes: &[FactChange],
-    is_new: bool,
-) -> Outcome<Failures> {
-    if let Err(error) = objects::send(lane, session, checkout, changes, is_new)? {
-        return Ok(Err(error));
-    }
-    let changes = postcard::to_stdvec(changes).map_err(std::io::Error::other)?;
-    let answer = session.copy.ask_git((lane.number, checkout), GitTask::Apply, &changes[..])?;
-    Ok(answer.and_then(|answer| Ok(postcard::from_bytes(&answer)?)))
 }
 
 /// Makes the agent's git refuse the branches of the user's other worktrees, as the user's own does.
