@@ -189,22 +189,31 @@ impl Lander {
         unused.map_or(Ok(()), |(old, _)| fs::remove_file(store.path(old)))
     }
 
+    /// `replace` makes or removes the repository itself, which is all of `change`.
+    pub fn repository(
+        &self,
+        checkout: &Location,
+        change: &FactChange,
+        replace: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        self.journal.add(vec![Entry::Fact { checkout: checkout.clone(), change: change.clone() }], &[])?;
+        replace().inspect_err(|_| drop(self.journal.take_back(vec![0])))
+    }
+
     /// `apply` makes the changes. `remaining` are commits that stay in the repository, and so need no copy.
     pub fn facts(
         &mut self,
         checkout: &Location,
-        (repository, remaining): (Option<&Repository>, &BTreeSet<BString>),
+        (repository, remaining): (&Repository, &BTreeSet<BString>),
         changes: &[FactChange],
         apply: impl FnOnce() -> Failures,
     ) -> Failures {
         let mut entries: Vec<_> =
             changes.iter().map(|change| Entry::Fact { checkout: checkout.clone(), change: change.clone() }).collect();
-        let recorded = (|| {
-            let pack =
-                repository.map(|repository| self.keep_objects(repository, remaining, changes)).transpose()?.flatten();
+        let recorded = self.keep_objects(repository, remaining, changes).and_then(|pack| {
             entries.extend(pack.map(|content| Entry::Pack { checkout: checkout.clone(), content }));
             self.journal.add(entries, pack.as_slice())
-        })();
+        });
         if let Err(error) = recorded {
             return changes.iter().map(|change| (change.key.clone(), format!("{error:#}"))).collect();
         }

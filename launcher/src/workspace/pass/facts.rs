@@ -299,20 +299,12 @@ fn land_one(lane: &mut Lane, session: &mut Session, checkout: &RelPath, changes:
     let lander = session.lander()?;
     share.side.is_unsaved = true;
     if let [change @ FactChange { key: Key::Repository, after, .. }] = changes {
-        let replace = || {
-            Failures::from_iter(
-                share
-                    .replace_repository(checkout, after.as_ref())
-                    .err()
-                    .map(|error| (change.key.clone(), format!("{error:#}"))),
-            )
-        };
-        return Ok(lander.facts(&location, (None, &Default::default()), changes, replace));
+        lander.repository(&location, change, || share.replace_repository(checkout, after.as_ref()))?;
+        return Ok(Failures::new());
     }
     let repository = share.repository(checkout)?;
     let remaining = remaining_commits(share.host_facts(&share.main_checkout(checkout)), changes);
     let repositories = &mut share.side.known.repositories;
-    Ok(lander.facts(&location, (Some(&repository), &remaining), changes, || {
-        repositories.apply(checkout, &repository, changes)
-    }))
+    Ok(lander
+        .facts(&location, (&repository, &remaining), changes, || repositories.apply(checkout, &repository, changes)))
 }

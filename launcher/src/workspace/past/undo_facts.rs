@@ -170,18 +170,15 @@ fn apply_one(
                 }
             }
         }
-        failures =
-            lander.facts(checkout, (Some(&repository), &remaining_commits(Some(&now), &changes)), &changes, || {
-                repository.apply(&changes)
-            });
+        let remaining = remaining_commits(Some(&now), &changes);
+        failures = lander.facts(checkout, (&repository, &remaining), &changes, || repository.apply(&changes));
     }
     if let Some(change) = existence.first().filter(|_| failures.is_empty()) {
         let replace = || match change.after.as_ref().and_then(|kind| Kind::parse(kind)) {
             Some(kind) => Repository::create(&work_tree, &kind, checkout.root(&project.workspace)).map(drop),
             None => Repository::remove(&work_tree),
         };
-        let as_failures = || Failures::from_iter(replace().err().map(|error| (Key::Repository, format!("{error:#}"))));
-        failures = lander.facts(checkout, (None, &Default::default()), &existence, as_failures);
+        lander.repository(checkout, change, replace)?;
     }
     Ok(failures)
 }

@@ -71,9 +71,8 @@ pub fn accept(question: &Question, project: &Project, masker: &Masker) -> Result
     for (checkout, (repository, remaining, changes)) in
         facts.into_iter().filter(|(_, (.., changes))| !changes.is_empty())
     {
-        if let Some((key, cause)) = lander
-            .facts(checkout, (Some(&repository), &remaining), &changes, || repository.apply(&changes))
-            .first_key_value()
+        if let Some((key, cause)) =
+            lander.facts(checkout, (&repository, &remaining), &changes, || repository.apply(&changes)).first_key_value()
         {
             bail!("can't change {}: {cause}", describe::fact(checkout, key, &project.workspace));
         }
