@@ -10,7 +10,6 @@ use std::{
     fs,
     path::{Path, PathBuf},
 };
-use yolo_sync::{RelPath, Root};
 
 /// What is known of a copy's work. A word in a file beside the share's record says so. With no such file, nothing is known.
 #[derive(Clone, Copy, PartialEq)]
@@ -49,11 +48,7 @@ pub fn rescue_copies(home: &Path, project_state: &Path, name: &str) -> Result<()
     for (key, source) in
         places::copies(home).into_iter().filter(|(key, _)| Work::of(home, key) == Some(Work::MayNotHaveCrossed))
     {
-        // The agent may have put a link in its way.
-        let has_no_link = |path: RelPath| Root::open(home).and_then(|root| root.directory(&path)).is_ok();
-        if RelPath::between("".as_ref(), &source).is_some_and(has_no_link)
-            && !files::children(&home.join(&source)).is_empty()
-        {
+        if places::is_real_directory(home, &source) && !files::children(&home.join(&source)).is_empty() {
             let kept = directory(project_state).join(name).join(key);
             files::create_private(&kept.with_file_name(""))?;
             fs::rename(home.join(source), &kept)?;

@@ -17,7 +17,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Default, PartialEq, Serialize, Deserialize)]
 pub struct Links {
     /// Each link's path and its target's. They start at the workspace's top, if they are in the workspace.
     links: BTreeSet<(OsString, OsString)>,

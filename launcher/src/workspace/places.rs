@@ -90,17 +90,20 @@ pub fn record(home: &Path, key: &str) -> PathBuf {
     home.join("shares").join(key)
 }
 
+/// The agent may have put a link anywhere on the way to a `source`.
+pub(super) fn is_real_directory(home: &Path, source: &Path) -> bool {
+    RelPath::between("".as_ref(), source)
+        .is_some_and(|path| Root::open(home).and_then(|it| it.directory(&path)).is_ok())
+}
+
 /// Moves each copy to its place, and any other out of the sandbox's sight. No sandbox may be running on `home`.
 pub fn arrange(home: &Path, places: &[&Place]) -> Result<()> {
     let (file, old) = (home.join(RECORD), store::load::<Record>(&home.join(RECORD)).ok().flatten().unwrap_or_default());
     let new = Record { sources: places.iter().map(|place| (place.key.clone(), place.source.clone())).collect() };
     if old != new {
         files::create_private(&home.join("copies"))?;
-        // The agent may have put a link anywhere on the way. A copy that is left behind is made again.
-        let is_directory = |path: &Path| {
-            RelPath::between("".as_ref(), path)
-                .is_some_and(|path| Root::open(home).and_then(|it| it.directory(&path)).is_ok())
-        };
+        // A copy that is left behind is made again.
+        let is_directory = |path: &Path| is_real_directory(home, path);
         let displaced = |key: &str| home.join(apart(key)).with_extension("displaced");
         for (key, source) in
             old.sources.iter().filter(|(key, source)| new.sources.get(*key) != Some(source) && is_directory(source))

@@ -189,8 +189,8 @@ pub(super) fn overwritten_secrets(
     commit: &[u8],
 ) -> Result<Objections> {
     let inside = share.secret_paths().filter_map(|path| path.strip_prefix(checkout)).filter(|path| !path.is_top());
-    let untracked: Vec<_> =
-        inside.filter(|path| share.host_fact(checkout, &Key::Index(path.clone())).is_none()).collect();
+    let is_untracked = |path: &RelPath| share.host_fact(checkout, &Key::Index(path.clone())).is_none();
+    let untracked: Vec<_> = inside.filter(is_untracked).collect();
     let names: Vec<_> = untracked.iter().filter_map(|path| path.as_bytes().to_str().ok()).take(MOST_PATHS).collect();
     if names.is_empty() {
         return Ok(Objections::new());
@@ -198,6 +198,5 @@ pub(super) fn overwritten_secrets(
     let commit = commit.to_str_lossy();
     let listing = ask(repository, &[&["ls-tree", "-r", "--name-only", "-z", &commit, "--"], &names[..]].concat(), "")?;
     let found = listing.split_str("\0").filter_map(RelPath::new).filter(|path| !path.is_top());
-    let is_untracked = |path: &RelPath| share.host_fact(checkout, &Key::Index(path.clone())).is_none();
     Ok(found.filter(is_untracked).take(MOST_PATHS).map(|path| (checkout.join(path), MASKED)).collect())
 }

@@ -30,7 +30,7 @@ pub struct Named {
     pub(super) hooks: BTreeSet<RelPath>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Pointed {
     paths: Vec<(PathBuf, &'static str)>,
     hooks: Vec<RelPath>,

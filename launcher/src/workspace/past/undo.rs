@@ -111,12 +111,8 @@ impl Undo {
         for directory in
             Vec::from_iter(self.files.iter().rev().filter(|(_, it)| goes(it)).map(|(location, _)| location.clone()))
         {
-            let has_repository_removed = self
-                .facts
-                .get(&directory)
-                .into_iter()
-                .flatten()
-                .any(|it| it.key == Key::Repository && it.after.is_none());
+            let has_repository_removed =
+                self.facts.get(&directory).is_some_and(|it| undo_facts::removes_repository(it));
             let is_going = |child: std::path::PathBuf| {
                 let name = child.file_name().unwrap_or_default().as_encoded_bytes();
                 let step = self.files.get(&directory.with(directory.path.join(name)));

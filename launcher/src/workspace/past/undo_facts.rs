@@ -15,7 +15,7 @@ use crate::{
 use anyhow::{Context, Result};
 use bstr::BString;
 use std::{collections::BTreeMap, fs::File};
-use yolo_sync::git::{FactChange, Facts, Failures, Key, Kind, Repository, stashes};
+use yolo_sync::git::{FactChange, Facts, Failures, Key, Kind, Repository, stashes, symbolic_target};
 
 type Plan = BTreeMap<Location, Vec<FactChange>>;
 
@@ -95,9 +95,7 @@ fn taken_back(
         wanted.extend(value.map(|value| (key.clone(), value)));
     }
     // A branch of the agent's that the user has switched to stays, unless it has the repository's first commits.
-    let branch = wanted
-        .get(&Key::Ref("HEAD".into()))
-        .and_then(|head| Some(Key::Ref(head.to_string().strip_prefix("ref: ")?.to_owned())));
+    let branch = wanted.get(&Key::Ref("HEAD".into())).and_then(|head| Some(Key::Ref(symbolic_target(head)?.into())));
     let has_branches = wanted.keys().any(|key| matches!(key, Key::Ref(name) if name.starts_with("refs/heads/")));
     if let Some((branch, value)) = branch
         .filter(|it| has_branches && !wanted.contains_key(it))
@@ -121,13 +119,15 @@ fn stashes_without(now: Option<&BString>, before: &Option<BString>, after: &Opti
     (!lines.is_empty()).then(|| lines.into())
 }
 
+pub fn removes_repository(changes: &[FactChange]) -> bool {
+    changes.iter().any(|change| change.key == Key::Repository && change.after.is_none())
+}
+
 /// Returns what has failed.
 pub fn apply(lander: &mut Lander, past: &Past, project: &Project, plan: Plan) -> Vec<String> {
     let mut failures = Vec::new();
     // A worktree is made after its main checkout, and is removed before it.
-    let is_going =
-        |changes: &[FactChange]| changes.iter().any(|change| change.key == Key::Repository && change.after.is_none());
-    let (going, others): (Vec<_>, Vec<_>) = plan.into_iter().partition(|(_, changes)| is_going(changes));
+    let (going, others): (Vec<_>, Vec<_>) = plan.into_iter().partition(|(_, changes)| removes_repository(changes));
     for (checkout, changes) in going.into_iter().rev().chain(others) {
         match apply_one(lander, past, project, &checkout, changes) {
             Ok(failed) => failures.extend(
