@@ -15,10 +15,7 @@ use crate::{
 use anyhow::{Context, Result, bail, ensure};
 use secrecy::ExposeSecret;
 use serde_json::Value;
-use std::{
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{path::Path, process::Command};
 
 /// Its own default of 1 GiB is too little for Claude Code and a compiler.
 const MEBIBYTES: u64 = 4096;
@@ -116,7 +113,9 @@ impl Runtime for Apple {
         for one in read_only.into_iter().chain(writable) {
             run.args(mount_flags("bind", &one)?);
         }
-        run.args(volume_flags(&volumes::of(spec))?);
+        for volume in volumes::of(spec) {
+            run.args(mount_flags("volume", &volume)?);
+        }
         let variables = spec.variables.iter().map(|(name, value)| format!("{name}={value}"));
         run.args(variables.chain(spec.secrets.keys().cloned()).flat_map(|variable| ["--env".to_owned(), variable]));
         run.envs(spec.secrets.iter().map(|(name, value)| (name, value.expose_secret())));
@@ -126,9 +125,10 @@ impl Runtime for Apple {
 
     fn start(&self, spec: &Spec) -> Result<Option<Client>> {
         let there = self.volumes()?;
-        for (name, _) in volumes::of(spec).iter().filter(|(name, _)| !there.contains(name)) {
+        let wanted = volumes::of(spec).into_iter().map(|volume| volume.source.display().to_string());
+        for name in wanted.filter(|name| !there.contains(name)) {
             // Without a journal, a power cut could damage it.
-            ask(&["volume", "create", "--opt", "journal=ordered", name])?;
+            ask(&["volume", "create", "--opt", "journal=ordered", &name])?;
         }
         volumes::make_mount_points(self, spec)?;
         Client::start(self.client(spec)?, spec).map(Some)
@@ -171,18 +171,14 @@ impl Volumes for Apple {
         ask(&["volume", "delete", name]).map(drop)
     }
 
-    fn with_volumes(&self, volumes: &[(String, PathBuf)], image: &str, program: &[&str]) -> Result<Command> {
+    fn with_volumes(&self, volumes: &[Mount], image: &str, program: &[&str]) -> Result<Command> {
         let mut run = command(&["run", "--rm", "--progress", "none", "--user", "0:0", "--entrypoint", program[0]]);
-        run.args(volume_flags(volumes)?).arg(image).args(&program[1..]);
+        for volume in volumes {
+            run.args(mount_flags("volume", volume)?);
+        }
+        run.arg(image).args(&program[1..]);
         Ok(run)
     }
-}
-
-fn volume_flags(volumes: &[(String, PathBuf)]) -> Result<Vec<String>> {
-    let flags = |(name, target): &(String, PathBuf)| {
-        mount_flags("volume", &Mount { source: name.into(), target: target.clone(), writable: true })
-    };
-    Ok(volumes.iter().map(flags).collect::<Result<Vec<_>>>()?.concat())
 }
 
 /// Neither of its two flags can quote, but they have different separators.

@@ -21,12 +21,7 @@ use nix::{
     unistd::getuid,
 };
 use secrecy::ExposeSecret;
-use std::{
-    env,
-    path::{Path, PathBuf},
-    process::Command,
-    sync::OnceLock,
-};
+use std::{env, path::Path, process::Command, sync::OnceLock};
 use yolo_protocol::variables;
 
 /// What `yolo-init` needs to boot. It keeps KILL, and the gate NET_ADMIN.
@@ -296,7 +291,7 @@ impl Runtime for Engine {
         command.args(self.memory_flags(spec.limits.mebibytes));
         command.args(spec.limits.cpus.map(|limit| format!("--cpus={limit}")));
         command.args(mounts_with_files(spec).iter().map(|mount| mount_flag("bind", mount)));
-        command.args(volume_flags(&volumes::of(spec)));
+        command.args(volumes::of(spec).iter().map(|volume| mount_flag("volume", volume)));
         command.args(spec.variables.iter().map(|(name, value)| format!("--env={name}={value}")));
         for (name, value) in &spec.secrets {
             command.arg(format!("--env={name}")).env(name, value.expose_secret());
@@ -348,7 +343,7 @@ impl Volumes for Engine {
         Ok(self.ask(&["volume", "ls", "--quiet"])?.lines().map(str::to_owned).collect())
     }
 
-    fn with_volumes(&self, volumes: &[(String, PathBuf)], image: &str, program: &[&str]) -> Result<Command> {
+    fn with_volumes(&self, volumes: &[Mount], image: &str, program: &[&str]) -> Result<Command> {
         let mut command = self.command();
         command.args(["run", "--rm", "--pull=never", "--log-driver=none", "--network=none"]).args(self.user_flags());
         command.args([
@@ -358,19 +353,14 @@ impl Volumes for Engine {
             "--cap-add=FOWNER",
             "--security-opt=label=disable",
         ]);
-        command.args(volume_flags(volumes)).args(["--entrypoint", program[0], image]).args(&program[1..]);
+        command.args(volumes.iter().map(|volume| mount_flag("volume", volume)));
+        command.args(["--entrypoint", program[0], image]).args(&program[1..]);
         Ok(command)
     }
 
     fn remove_volume(&self, name: &str) -> Result<()> {
         self.ask(&["volume", "rm", "--force", name]).map(drop)
     }
-}
-
-fn volume_flags(volumes: &[(String, PathBuf)]) -> impl Iterator<Item = String> {
-    volumes.iter().map(|(name, target)| {
-        mount_flag("volume", &Mount { source: name.into(), target: target.clone(), writable: true })
-    })
 }
 
 /// The flag's value is CSV, so a quoted path may hold commas and colons.

@@ -13,7 +13,7 @@ use crate::{
 use anyhow::{Context, Result, ensure};
 use std::{
     fs,
-    path::{Path, PathBuf},
+    path::Path,
     process::{Command, Stdio},
 };
 use walkdir::WalkDir;
@@ -22,28 +22,30 @@ use yolo_protocol::variables;
 pub trait Volumes: Runtime {
     fn volumes(&self) -> Result<Vec<String>>;
     fn remove_volume(&self, name: &str) -> Result<()>;
-    /// Runs `command` as root in a bare container of `image`, with each volume at its path.
-    fn with_volumes(&self, volumes: &[(String, PathBuf)], image: &str, command: &[&str]) -> Result<Command>;
+    /// Runs `command` as root in a bare container of `image`, with each volume at its target.
+    fn with_volumes(&self, volumes: &[Mount], image: &str, command: &[&str]) -> Result<Command>;
 }
 
-/// The runtime's name for each volume of the spec, with its path.
-pub fn of(spec: &Spec) -> Vec<(String, PathBuf)> {
-    let named = |disk: &Disk, Volume { name, target }: &Volume| {
-        (if name.is_empty() { disk.name.clone() } else { format!("{}-{name}", disk.name) }, target.clone())
+/// Each volume of the spec, with the runtime's name for it as its source.
+pub fn of(spec: &Spec) -> Vec<Mount> {
+    let mount = |disk: &Disk, Volume { name, target }: &Volume| {
+        let name = if name.is_empty() { disk.name.clone() } else { format!("{}-{name}", disk.name) };
+        Mount { source: name.into(), target: target.clone(), writable: true }
     };
-    spec.disk.iter().flat_map(|disk| disk.volumes.iter().map(move |volume| named(disk, volume))).collect()
+    spec.disk.iter().flat_map(|disk| disk.volumes.iter().map(move |volume| mount(disk, volume))).collect()
 }
 
 /// Makes the mount points that are in volumes. The runtime would follow the links that an agent has left there.
 pub fn make_mount_points(runtime: &impl Volumes, spec: &Spec) -> Result<()> {
     let volumes = of(spec);
-    let apart = Vec::from_iter(volumes.iter().map(|(name, _)| (name.clone(), Path::new("/volumes").join(name))));
+    let apart = |volume: &Mount| Mount { target: Path::new("/volumes").join(&volume.source), ..volume.clone() };
     let mut args = Vec::new();
     for Mount { source, target, .. } in &spec.mounts {
-        let outer = volumes.iter().zip(&apart).filter(|((_, top), _)| target.starts_with(top)).max_by_key(|it| &it.0.1);
-        let Some(((_, top), (_, seen_at))) = outer else { continue };
+        let above = volumes.iter().filter(|volume| target.starts_with(&volume.target));
+        let Some(outer) = above.max_by_key(|volume| &volume.target) else { continue };
         let kind = Path::new(if source.is_file() { "file" } else { "directory" });
-        args.extend([kind, seen_at, target.strip_prefix(top)?].map(|path| path.to_string_lossy()));
+        let (top, below) = (apart(outer).target, target.strip_prefix(&outer.target)?);
+        args.extend([kind, &top, below].map(|path| path.display().to_string()));
     }
     if args.is_empty() {
         return Ok(());
@@ -51,7 +53,8 @@ pub fn make_mount_points(runtime: &impl Volumes, spec: &Spec) -> Result<()> {
     let user = format!("{}={}", variables::USER, spec.variables[variables::USER]);
     let command =
         Vec::from_iter(["env", &user, DISK_SCRIPT, "mount-points"].into_iter().chain(args.iter().map(AsRef::as_ref)));
-    program::ask(&mut runtime.with_volumes(&apart, &spec.image, &command)?).map(drop)
+    program::ask(&mut runtime.with_volumes(&Vec::from_iter(volumes.iter().map(apart)), &spec.image, &command)?)
+        .map(drop)
 }
 
 impl<Runtime: Volumes> Disks for Runtime {
@@ -108,8 +111,8 @@ impl<Runtime: Volumes> Disks for Runtime {
 
     /// The volume is removed last, so this can be cut short at any point.
     fn migrate(&self, branch: &BranchDirectory, image: &str) -> Result<()> {
-        let with_volume =
-            |command: &[&str]| self.with_volumes(&[(branch.name.clone(), "/volume".into())], image, command);
+        let volume = [Mount { source: branch.name.clone().into(), target: "/volume".into(), writable: true }];
+        let with_volume = |command: &[&str]| self.with_volumes(&volume, image, command);
         let draft = branch.disk().with_extension("new");
         files::remove_tree(&draft)?;
         files::create_private(&draft)?;
