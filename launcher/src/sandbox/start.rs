@@ -7,7 +7,7 @@ use crate::{
     host::{Host, agent_ids, files, real_path, say},
     link::Running,
     runtime::{self, Client, INTERRUPTION, startup_files},
-    spec::{self, Limits, Message, Mount, Outline, PRIVATE, Part, Spec},
+    spec::{self, Limits, Message, Mount, PRIVATE, Part, Spec},
     state::{branches::BranchRecord, ports::PortFiles, say_once, tools::Declared, watchers},
     tools,
 };
@@ -22,7 +22,7 @@ use std::{
     thread,
 };
 use walkdir::{DirEntry, WalkDir};
-use yolo_protocol::{Credentials, LinkSettings, Request, link, login::Login};
+use yolo_protocol::{BootSettings, Credentials, LinkSettings, Request, link, login::Login};
 
 /// What a session or a branch sandbox decides for itself.
 pub struct Plan {
@@ -136,20 +136,25 @@ fn join(config: &Config, basis: &Basis, plan: Plan) -> Result<Spec> {
         mebibytes: config.settings.memory.map(|memory| memory.mebibytes),
         cpus: config.settings.cpus.map(|cpus| cpus.0),
     };
-    let outline = Outline {
-        name: &plan.sandbox.name,
-        image: basis.image(),
-        host_directory: &plan.host_directory,
-        home: &plan.home,
+    let spec = Spec {
+        name: plan.sandbox.name,
+        image: basis.image().to_owned(),
+        host_directory: plan.host_directory,
+        ends_with_launcher: plan.link.wait_for_launcher.is_some(),
+        limits,
+        agent_ids: basis.runtime.agent_ids(parts.iter().find_map(|part| part.disk.as_deref()).unwrap_or_default()),
+        ..Spec::default()
+    };
+    let boot = BootSettings {
+        home: Some(plan.home),
         link: plan.link,
         login: plan.account.mode(),
         is_watched: watchers::are_there(&config.host),
-        limits,
         layers: config.layers_with_saved_denies()?,
-        abilities,
-        agent_ids: basis.runtime.agent_ids(parts.iter().find_map(|part| part.disk.as_deref()).unwrap_or_default()),
+        missing_nftables_hint: abilities.own_kernel_hint.map(str::to_owned),
+        ..BootSettings::default()
     };
-    spec::join(outline, parts)
+    spec::join(spec, boot, parts, abilities)
 }
 
 /// Tells the user what the parts had to say.

@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 use yolo_policy::Layer;
-use yolo_protocol::{BootSettings, LinkSettings, RootStep, Step, login::LoginMode, variables};
+use yolo_protocol::{BootSettings, RootStep, Step, variables};
 
 /// The agent's `PATH` may be the user's choice.
 pub const INIT: &str = "/usr/local/bin/yolo-init";
@@ -36,6 +36,7 @@ pub struct Spec {
     /// The policy from the host, as `yolo-init` gets it.
     pub layers: Vec<Layer>,
     pub limits: Limits,
+    pub agent_ids: (u32, u32),
     /// As in `Part`.
     pub host_files: Vec<PathBuf>,
     pub messages: Vec<Message>,
@@ -47,22 +48,6 @@ pub struct Limits {
     /// Without it, the runtime's default applies.
     pub mebibytes: Option<u64>,
     pub cpus: Option<f32>,
-}
-
-/// What a sandbox has exactly one of.
-pub struct Outline<'a> {
-    pub name: &'a str,
-    pub image: &'a str,
-    pub host_directory: &'a Path,
-    pub home: &'a Path,
-    pub link: LinkSettings,
-    pub login: LoginMode,
-    pub is_watched: bool,
-    pub limits: Limits,
-    /// The parts' layers come after these.
-    pub layers: Vec<Layer>,
-    pub abilities: Abilities,
-    pub agent_ids: (u32, u32),
 }
 
 /// The command that carries out the steps in a start-up file.
@@ -77,33 +62,16 @@ impl Spec {
     const BOOT_SETTINGS: &str = "boot.json";
 }
 
-/// The order of `parts` matters in two ways alone: a later mount replaces one with the same target, and a later layer
-/// of the policy outranks an earlier one.
-pub fn join(outline: Outline<'_>, mut parts: Vec<Part>) -> Result<Spec> {
+/// `spec` and `boot` come with what a sandbox has exactly one of, and the parts add the rest. The order of `parts` matters in
+/// two ways alone: a later mount replaces one with the same target, and a later layer of the policy outranks an earlier one.
+pub fn join(mut spec: Spec, mut boot: BootSettings, mut parts: Vec<Part>, abilities: Abilities) -> Result<Spec> {
     let wanted = parts.iter_mut().flat_map(|part| part.mounts.drain(..)).map(|it| (it.target.clone(), it)).collect();
     let lookups = parts.iter_mut().flat_map(|part| part.lookups.drain(..)).collect();
     let disk = parts.iter().find_map(|part| part.disk.clone());
-    let (arranged, disk) = mounts::arrange(wanted, lookups, disk, outline.host_directory, outline.abilities)?;
+    let (arranged, disk) = mounts::arrange(wanted, lookups, disk, &spec.host_directory, abilities)?;
     parts.push(arranged);
+    spec.disk = disk;
 
-    let mut spec = Spec {
-        name: outline.name.to_owned(),
-        image: outline.image.to_owned(),
-        host_directory: outline.host_directory.to_owned(),
-        disk,
-        limits: outline.limits,
-        ends_with_launcher: outline.link.wait_for_launcher.is_some(),
-        ..Spec::default()
-    };
-    let mut boot = BootSettings {
-        layers: outline.layers.clone(),
-        home: Some(outline.home.to_owned()),
-        missing_nftables_hint: outline.abilities.own_kernel_hint.map(str::to_owned),
-        link: outline.link,
-        login: outline.login,
-        is_watched: outline.is_watched,
-        ..BootSettings::default()
-    };
     let (mut steps, mut ignored, mut copies) = (Vec::new(), Vec::new(), Vec::new());
     for part in parts {
         spec.mounts.extend(part.mounts);
@@ -141,10 +109,9 @@ pub fn join(outline: Outline<'_>, mut parts: Vec<Part>) -> Result<Spec> {
         }
     }
 
-    let (uid, gid) = outline.agent_ids;
     spec.variables.insert(BootSettings::VARIABLE.into(), StartupFile::path(Spec::BOOT_SETTINGS).display().to_string());
-    spec.variables.insert(variables::USER.into(), format!("{uid}:{gid}"));
-    spec.variables.insert(variables::PIDS_LIMIT.into(), outline.limits.pids.to_string());
+    spec.variables.insert(variables::USER.into(), format!("{}:{}", spec.agent_ids.0, spec.agent_ids.1));
+    spec.variables.insert(variables::PIDS_LIMIT.into(), spec.limits.pids.to_string());
     spec.files.push(StartupFile::text(Spec::BOOT_SETTINGS, serde_json::to_string(&boot)?));
     spec.files.push(StartupFile::text(Spec::GITIGNORE, ignored.join("\n")));
     spec.files.push(StartupFile::text(Spec::STEPS, serde_json::to_string(&steps)?));
@@ -158,20 +125,7 @@ mod tests {
     use crate::spec::{FileContent, HostFiles};
 
     fn joined(abilities: Abilities, parts: Vec<Part>) -> Result<Spec> {
-        let outline = Outline {
-            name: "name",
-            image: "image",
-            host_directory: "/run".as_ref(),
-            home: "/home".as_ref(),
-            link: LinkSettings::default(),
-            login: LoginMode::None,
-            is_watched: false,
-            limits: Limits::default(),
-            layers: Vec::new(),
-            abilities,
-            agent_ids: (1000, 1000),
-        };
-        join(outline, parts)
+        join(Spec { host_directory: "/run".into(), ..Spec::default() }, BootSettings::default(), parts, abilities)
     }
 
     fn engine() -> Abilities {

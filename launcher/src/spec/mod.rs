@@ -8,6 +8,6 @@ mod part;
 
 pub use abilities::{Abilities, HostFiles};
 pub use build::Build;
-pub use join::{INIT, Limits, Outline, Spec, TMUX_SCRIPT, join, prepare_command};
+pub use join::{INIT, Limits, Spec, TMUX_SCRIPT, join, prepare_command};
 pub use mounts::{Disk, Volume};
 pub use part::{DISK, FileContent, Message, Mount, PRIVATE, Part, STARTUP_FILES, StartupFile};
