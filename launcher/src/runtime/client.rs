@@ -28,8 +28,7 @@ impl Client {
     /// Returns once the sandbox has booted.
     pub fn start(mut command: Command, spec: &Spec) -> Result<Self> {
         let errors = spec.host_directory.join("errors.txt");
-        let input =
-            if spec.disk.as_ref().is_some_and(|disk| disk.takes_files) { Stdio::piped() } else { Stdio::null() };
+        let input = if spec.takes_files() { Stdio::piped() } else { Stdio::null() };
         command.current_dir("/").process_group(0).stdin(input).stdout(Stdio::piped());
         let mut process = command.stderr(File::create(&errors)?).spawn().context("can't start the runtime's client")?;
         let output = BufReader::new(process.stdout.take().context("the pipe was asked for")?);

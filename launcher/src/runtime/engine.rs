@@ -296,7 +296,7 @@ impl Runtime for Engine {
         for (name, value) in &spec.secrets {
             command.arg(format!("--env={name}")).env(name, value.expose_secret());
         }
-        match spec.disk.as_ref().is_some_and(|disk| disk.takes_files) {
+        match spec.takes_files() {
             true => command.args(["--workdir=/", "--interactive", "--entrypoint", DISK_SCRIPT, &spec.image, "boot"]),
             false => command.args(["--workdir=/", "--entrypoint=yolo-init", &spec.image, "serve"]),
         };

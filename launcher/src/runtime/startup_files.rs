@@ -23,7 +23,7 @@ const MAX_PROBLEMS_TOLD: usize = 10;
 /// The spec's mounts, and that of its start-up files.
 pub fn mounts_with_files(spec: &Spec) -> Vec<Mount> {
     let mut mounts = spec.mounts.clone();
-    if !spec.disk.as_ref().is_some_and(|disk| disk.takes_files) {
+    if !spec.takes_files() {
         mounts.push(Mount { source: directory(spec), target: STARTUP_FILES.into(), writable: false });
     }
     mounts

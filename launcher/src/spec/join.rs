@@ -60,6 +60,11 @@ impl Spec {
     pub const STEPS: &str = "steps.json";
     pub const GITIGNORE: &str = "gitignore";
     const BOOT_SETTINGS: &str = "boot.json";
+
+    /// Whether the start-up files and the tools are sent to its disk, and not mounted.
+    pub fn takes_files(&self) -> bool {
+        self.disk.as_ref().is_some_and(|disk| disk.takes_files)
+    }
 }
 
 /// `spec` and `boot` come with what a sandbox has exactly one of, and the parts add the rest. The order of `parts` matters in

@@ -12,8 +12,7 @@ use yolo_protocol::{RootStep, Step, link};
 /// A disk of the runtime's own.
 pub struct Disk {
     pub name: String,
-    /// Whether the start-up files and the tools are sent there.
-    pub takes_files: bool,
+    pub(super) takes_files: bool,
     pub volumes: Vec<Volume>,
     /// The directories of yolo's state that the sandbox is to fill. The launcher carries their files in and out.
     pub lent: Vec<Mount>,
