@@ -52,9 +52,9 @@ fn edit(kubectl: &Kubectl, name: &str, edit: impl Fn(&mut Vec<Change>)) -> Resul
             "metadata": { "resourceVersion": version },
             "data": { variables::CHANGES: BASE64_STANDARD.encode(text) },
         });
-        match kubectl.ask(&["patch", "secret", name, "--type=merge", "--patch", &patch.to_string()]) {
+        match kubectl.patch("secret", name, &patch) {
             Err(error) if error.to_string().contains("(Conflict)") => {}
-            patched => return patched.map(|_| true),
+            patched => return patched.map(|()| true),
         }
     }
 }

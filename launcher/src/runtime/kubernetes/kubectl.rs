@@ -78,6 +78,15 @@ impl Kubectl {
         Ok(if text.is_empty() { Value::Null } else { serde_json::from_str(&text)? })
     }
 
+    pub fn patch(&self, kind: &str, name: &str, patch: &Value) -> Result<()> {
+        self.ask(&["patch", kind, name, "--type=merge", "--patch", &patch.to_string()]).map(drop)
+    }
+
+    /// The objects need not exist, and this does not wait for them to go.
+    pub fn delete(&self, kinds: &str, name: &str) -> Result<()> {
+        self.ask(&["delete", kinds, name, "--ignore-not-found", "--wait=false"]).map(drop)
+    }
+
     /// `objects` go through standard input, so they may hold secrets. The server validates them.
     pub fn send(&self, args: &[&str], objects: &Value) -> Result<String> {
         let mut command = self.command();

@@ -19,8 +19,7 @@ use std::collections::BTreeMap;
 const PUBLISHED: &str = "yolo/created";
 
 pub fn publish(kubectl: &Kubectl, name: &str) -> Result<()> {
-    let patch = json!({ "metadata": { "annotations": { PUBLISHED: "true" } } }).to_string();
-    kubectl.ask(&["patch", "statefulset", name, "--type=merge", "--patch", &patch]).map(drop)
+    kubectl.patch("statefulset", name, &json!({ "metadata": { "annotations": { PUBLISHED: "true" } } }))
 }
 
 /// Asks at `current`, which is where new sandboxes go, and wherever a known one is.

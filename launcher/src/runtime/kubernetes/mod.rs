@@ -95,11 +95,15 @@ impl Kubernetes {
     fn prepare_session(&self, spec: &Spec) -> Result<()> {
         let (place, name) = (self.place_for_new()?, &spec.disk.as_ref().context("it has a disk of its own")?.name);
         place.save(&RunDirectory::named(&self.host, &spec.name).path)?;
-        let claim = Objects { name, is_sessions: true, place, settings: &self.settings()? }.claim(None)?;
+        let claim = self.objects(name, true, place)?.claim(None)?;
         match place.kubectl().send(&["create"], &claim) {
             Err(error) if error.to_string().contains("(AlreadyExists)") => Ok(()),
             made => made.map(drop),
         }
+    }
+
+    fn objects<'a>(&self, name: &'a str, is_sessions: bool, place: &'a Place) -> Result<Objects<'a>> {
+        Ok(Objects { name, is_sessions, place, settings: self.settings()? })
     }
 
     fn place(&self, name: &str) -> Result<Place> {
@@ -116,8 +120,7 @@ impl Kubernetes {
 }
 
 fn scale(kubectl: &Kubectl, name: &str, replicas: u8) -> Result<()> {
-    let patch = json!({ "spec": { "replicas": replicas } }).to_string();
-    kubectl.ask(&["patch", "statefulset", name, "--type=merge", "--patch", &patch]).map(drop)
+    kubectl.patch("statefulset", name, &json!({ "spec": { "replicas": replicas } }))
 }
 
 impl Runtime for Kubernetes {
@@ -168,12 +171,7 @@ impl Runtime for Kubernetes {
         spec.ends_with_launcher.then(|| self.prepare_session(spec)).transpose()?;
         let (place, repository, boot_id) = (self.place(&spec.name)?, self.repository()?, runs::new_sandbox_name());
         let image = Pushed::load(&self.host, &repository, &spec.image).context("the image has not been pushed")?;
-        let objects = Objects {
-            name: &spec.name,
-            is_sessions: spec.ends_with_launcher,
-            place: &place,
-            settings: &self.settings()?,
-        };
+        let objects = self.objects(&spec.name, spec.ends_with_launcher, &place)?;
         let list = objects::list([objects.secret(spec, true)?, objects.stateful_set(spec, &image, &boot_id)]);
         let kubectl = place.kubectl();
         // The other kind of `apply` would copy the Secret's values into an annotation.
@@ -205,7 +203,7 @@ impl Runtime for Kubernetes {
     fn remove(&self, name: &str) -> Result<()> {
         let Some(kubectl) = self.place_if_any(name)?.map(|place| place.kubectl()) else { return Ok(()) };
         if self.sessions_place(name)?.is_some() {
-            kubectl.ask(&["delete", "statefulset,secret", name, "--ignore-not-found", "--wait=false"])?;
+            kubectl.delete("statefulset,secret", name)?;
         } else if self.field("statefulset", name, ".spec.replicas")?.is_some() {
             scale(&kubectl, name, 0).and_then(|()| changes::drop_grants(&kubectl, name))?;
         } else {
@@ -252,18 +250,10 @@ impl Runtime for Kubernetes {
     fn describe(&self, spec: &Spec, record: Option<&BranchRecord>) -> Result<String> {
         let repository = self.repository()?;
         let image = Pushed::load(&self.host, &repository, &spec.image).unwrap_or_else(|| Pushed::to_be(&repository));
-        let objects = Objects {
-            name: &spec.name,
-            is_sessions: spec.ends_with_launcher,
-            place: self.place_for_new()?,
-            settings: &self.settings()?,
-        };
-        let all = [
-            Objects { name: spec.disk.as_ref().map_or("", |disk| &disk.name), ..objects }.claim(record)?,
-            objects.secret(spec, false)?,
-            objects.stateful_set(spec, &image, "dry-run"),
-        ];
-        pretty_json(&objects::list(all))
+        let objects = self.objects(&spec.name, spec.ends_with_launcher, self.place_for_new()?)?;
+        let (secret, set) = (objects.secret(spec, false)?, objects.stateful_set(spec, &image, "dry-run"));
+        let claim = Objects { name: spec.disk.as_ref().map_or("", |disk| &disk.name), ..objects }.claim(record)?;
+        pretty_json(&objects::list([claim, secret, set]))
     }
 
     fn publish(&self, name: &str) -> Result<()> {
@@ -315,16 +305,13 @@ impl Disks for Kubernetes {
     }
 
     fn remove_own(&self, name: &str) -> Result<()> {
-        self.place_for_new()?
-            .kubectl()
-            .ask(&["delete", "persistentvolumeclaim", name, "--ignore-not-found", "--wait=false"])
-            .map(drop)
+        self.place_for_new()?.kubectl().delete("persistentvolumeclaim", name)
     }
 
     fn create(&self, branch: &BranchDirectory) -> Result<()> {
         let place = self.place_for_new()?;
         place.save(&branch.path)?;
-        let objects = Objects { name: &branch.name, is_sessions: false, place, settings: &self.settings()? };
+        let objects = self.objects(&branch.name, false, place)?;
         place.kubectl().send(&["create"], &objects.claim(Some(&branch.load()?))?).map(drop)
     }
 
@@ -335,7 +322,6 @@ impl Disks for Kubernetes {
     /// The claim goes last, since a sandbox is listed for as long as it has one.
     fn remove(&self, branch: &BranchDirectory) -> Result<()> {
         let Some(place) = self.place_if_any(&branch.name)? else { return Ok(()) };
-        let kinds = "statefulset,secret,persistentvolumeclaim";
-        place.kubectl().ask(&["delete", kinds, &branch.name, "--ignore-not-found", "--wait=false"]).map(drop)
+        place.kubectl().delete("statefulset,secret,persistentvolumeclaim", &branch.name)
     }
 }

@@ -18,6 +18,7 @@ pub const OWNER_LABEL: &str = "yolo/owner";
 const SESSION_LABEL: &str = "yolo/session-of";
 pub const POD_SCRIPT: &str = "/usr/local/lib/yolo/pod.sh";
 const RECORD_ANNOTATION: &str = "yolo/record";
+const RECORD_VERSION: u64 = 1;
 /// A Secret holds 1 MiB, and needs room for the grants and denies.
 const MAX_SECRET_BYTES: usize = 800 << 10;
 const DEFAULT_MEBIBYTES: u64 = 4096;
@@ -36,14 +37,10 @@ struct SharedRecord {
     created: i64,
 }
 
-impl SharedRecord {
-    const VERSION: u64 = 1;
-}
-
 pub fn record_in(claim: &Value) -> Result<BranchRecord> {
     let text = claim["metadata"]["annotations"][RECORD_ANNOTATION].as_str().context("it has no record")?;
     let SharedRecord { version, branch, remote, project, workspace, created } = serde_json::from_str(text)?;
-    ensure!(version <= SharedRecord::VERSION, "a newer yolo has made it, so upgrade this one");
+    ensure!(version <= RECORD_VERSION, "a newer yolo has made it, so upgrade this one");
     let is_odd = |c: char| c.is_control() || " :*".contains(c);
     ensure!(!branch.is_empty() && !branch.contains(is_odd), "{branch:?} can't be the name of a branch");
     let project = project.filter(|name| !name.contains('/'));
@@ -66,7 +63,7 @@ pub struct Objects<'a> {
     pub name: &'a str,
     pub is_sessions: bool,
     pub place: &'a Place,
-    pub settings: &'a Settings,
+    pub settings: Settings,
 }
 
 impl Objects<'_> {
@@ -81,7 +78,7 @@ impl Objects<'_> {
 
     pub fn claim(&self, record: Option<&BranchRecord>) -> Result<Value> {
         let shared = record.map(|record| SharedRecord {
-            version: SharedRecord::VERSION,
+            version: RECORD_VERSION,
             branch: record.branch.clone(),
             remote: record.remote.clone(),
             project: record.project.clone(),
