@@ -123,6 +123,11 @@ impl Engine {
         Self { host: host.cloned(), ..Self::of(flavour) }
     }
 
+    /// For a runtime that can't build images itself.
+    pub fn for_builds() -> Self {
+        Some(Self::docker(None)).filter(|docker| docker.check().is_ok()).unwrap_or_else(|| Self::podman(None))
+    }
+
     fn of(flavour: Flavour) -> Self {
         Self { flavour, machine: OnceLock::new(), host: None, known: OnceLock::new() }
     }

@@ -35,24 +35,20 @@ use sha2::{Digest, Sha256};
 use std::{
     path::Path,
     process::Command,
-    sync::{Arc, OnceLock},
+    sync::{Arc, LazyLock, OnceLock},
 };
 use yolo_policy::{Change, Entry, Kubernetes as Settings};
 
 pub struct Kubernetes {
     host: Host,
-    builder: OnceLock<Arc<Engine>>,
+    builder: LazyLock<Arc<Engine>>,
     place_for_new: OnceLock<Place>,
 }
 
 impl Kubernetes {
     pub fn new(host: &Host) -> Self {
-        Self { host: host.clone(), builder: OnceLock::new(), place_for_new: OnceLock::new() }
-    }
-
-    fn builder(&self) -> &Arc<Engine> {
-        let docker = || Some(Engine::docker(None)).filter(|docker| docker.check().is_ok());
-        self.builder.get_or_init(|| Arc::new(docker().unwrap_or_else(|| Engine::podman(None))))
+        let builder: LazyLock<_> = LazyLock::new(|| Arc::new(Engine::for_builds()));
+        Self { host: host.clone(), builder, place_for_new: OnceLock::new() }
     }
 
     fn settings(&self) -> Result<Settings> {
@@ -144,23 +140,23 @@ impl Runtime for Kubernetes {
     }
 
     fn has_image(&self, tag: &str) -> bool {
-        self.builder().has_image(tag)
+        self.builder.has_image(tag)
     }
 
     fn build_command(&self, tag: &str, arguments: &[(&str, String)], context: &Path) -> Command {
-        self.builder().build_command(tag, arguments, context)
+        self.builder.build_command(tag, arguments, context)
     }
 
     fn prepare_image(&self, tag: &str) -> Result<()> {
-        if self.has_pushed(tag) { Ok(()) } else { image::push(&self.host, self.builder(), &self.repository()?, tag) }
+        if self.has_pushed(tag) { Ok(()) } else { image::push(&self.host, &self.builder, &self.repository()?, tag) }
     }
 
     fn images(&self) -> Vec<(String, u64)> {
-        self.builder().images()
+        self.builder.images()
     }
 
     fn remove_image(&self, tag: &str) -> Result<()> {
-        self.builder().remove_image(tag)
+        self.builder.remove_image(tag)
     }
 
     fn client(&self, _spec: &Spec) -> Result<Command> {
@@ -221,7 +217,7 @@ impl Runtime for Kubernetes {
     }
 
     fn for_own_sandboxes(&self) -> Option<Arc<dyn Runtime>> {
-        Some(self.builder().clone())
+        Some(self.builder.clone())
     }
 
     fn location(&self) -> Result<String> {

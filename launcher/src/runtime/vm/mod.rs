@@ -25,24 +25,18 @@ use nix::{
 };
 use programs::{CURE, QEMU};
 use secrecy::ExposeSecret;
-use std::{collections::BTreeMap, env, fs, path::Path, process::Command, sync::OnceLock};
+use std::{collections::BTreeMap, env, fs, path::Path, process::Command, sync::LazyLock};
 
 const MAX_MOUNTS: usize = 24;
 
 pub struct Vm {
     host: Host,
-    builder: OnceLock<Engine>,
+    builder: LazyLock<Engine>,
 }
 
 impl Vm {
     pub fn new(host: &Host) -> Self {
-        Self { host: host.clone(), builder: OnceLock::new() }
-    }
-
-    /// It is needed only to build.
-    fn builder(&self) -> &Engine {
-        let docker = || Some(Engine::docker(None)).filter(|docker| docker.check().is_ok());
-        self.builder.get_or_init(|| docker().unwrap_or_else(|| Engine::podman(None)))
+        Self { host: host.clone(), builder: LazyLock::new(Engine::for_builds) }
     }
 
     fn guest(&self, name: &str) -> Guest {
@@ -74,23 +68,23 @@ impl Runtime for Vm {
     }
 
     fn has_image(&self, tag: &str) -> bool {
-        self.builder().has_image(tag)
+        self.builder.has_image(tag)
     }
 
     fn build_command(&self, tag: &str, arguments: &[(&str, String)], context: &Path) -> Command {
-        self.builder().build_command(tag, arguments, context)
+        self.builder.build_command(tag, arguments, context)
     }
 
     fn prepare_image(&self, tag: &str) -> Result<()> {
-        disks::prepare(&self.host, self.builder(), tag)
+        disks::prepare(&self.host, &self.builder, tag)
     }
 
     fn images(&self) -> Vec<(String, u64)> {
-        self.builder().images()
+        self.builder.images()
     }
 
     fn remove_image(&self, tag: &str) -> Result<()> {
-        self.builder().remove_image(tag)
+        self.builder.remove_image(tag)
     }
 
     fn client(&self, spec: &Spec) -> Result<Command> {
