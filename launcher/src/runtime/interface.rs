@@ -109,7 +109,9 @@ pub struct Listing {
 /// Where a runtime keeps the work of branch sandboxes, and the disks of its own.
 pub trait Disks {
     /// What gives a sandbox its disk, with the agent's home in `BRANCH_HOME`, and a log.
-    fn part(&self, branch: &BranchDirectory) -> Part;
+    fn part(&self, branch: &BranchDirectory) -> Part {
+        own_disk_part(&branch.name)
+    }
     fn create(&self, branch: &BranchDirectory) -> Result<()>;
     fn exists(&self, branch: &BranchDirectory) -> Result<bool>;
     fn remove(&self, branch: &BranchDirectory) -> Result<()>;

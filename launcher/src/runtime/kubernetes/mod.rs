@@ -15,11 +15,11 @@ mod trouble;
 use super::{
     client::Client,
     engine::Engine,
-    interface::{Disks, Listing, Runtime, own_disk_part},
+    interface::{Disks, Listing, Runtime},
 };
 use crate::{
     host::{Host, pretty_json},
-    spec::{Abilities, Part, Spec},
+    spec::{Abilities, Spec},
     state::{
         branches::{BranchDirectory, BranchRecord},
         runs::{self, RunDirectory},
@@ -296,10 +296,6 @@ impl Runtime for Kubernetes {
 }
 
 impl Disks for Kubernetes {
-    fn part(&self, branch: &BranchDirectory) -> Part {
-        own_disk_part(&branch.name)
-    }
-
     fn remove_own(&self, name: &str) -> Result<()> {
         self.place_for_new()?.kubectl().delete("persistentvolumeclaim", name)
     }

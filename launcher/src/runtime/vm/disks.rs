@@ -32,7 +32,7 @@ fn boot_build(host: &Host) -> Result<Build> {
 
 /// It has `kernel` and `initramfs`, and `kvm` if that works.
 pub fn boot_files(host: &Host) -> Result<PathBuf> {
-    Ok(host.state.join("vm/cache").join(boot_build(host)?.tag.replace(['/', ':'], "-")))
+    Ok(image_files(host, &boot_build(host)?.tag))
 }
 
 /// It has `root`, and the image's variables in `environment`.

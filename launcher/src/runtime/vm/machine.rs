@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use std::{
     collections::BTreeMap,
     env,
+    ffi::OsStr,
     fs::{self, File},
     io::Write,
     os::unix::fs::{MetadataExt, symlink},
@@ -30,8 +31,6 @@ pub const COMMAND: &str = "__machine";
 pub const SECRETS: &str = "YOLO_SECRETS";
 const MEBIBYTES: u64 = 4096;
 const BOOT: Duration = Duration::from_secs(180);
-/// In a session of its own, a program gets no signal from a terminal.
-const TIED: [&str; 4] = ["setpriv", "--pdeathsig", "KILL", "setsid"];
 
 /// What this process needs of a spec.
 #[derive(Serialize, Deserialize)]
@@ -58,19 +57,8 @@ pub fn run(host: &Host, description: &str) -> Result<u8> {
     let tags = (0..).map(|n| format!("share{n}")).zip(&sandbox.mounts).chain([("machine".to_owned(), &own)]);
     let tags = start_shares(tags.collect(), &lock)?;
     fs::write("qemu.sh", format!("exec setpriv --pdeathsig KILL {}", qemu(host, &sandbox, &tags)?.join(" ")))?;
-    let mut connection = Command::new(TIED[0]);
-    connection.args(&TIED[1..]).args([
-        "ssh",
-        "-F",
-        "none",
-        "-M",
-        "-N",
-        "-S",
-        "control",
-        "-i",
-        "machine/key",
-        "root@yolo",
-    ]);
+    let mut connection = tied("ssh");
+    connection.args(["-F", "none", "-M", "-N", "-S", "control", "-i", "machine/key", "root@yolo"]);
     for option in [
         "ProxyCommand=sh qemu.sh",
         "StrictHostKeyChecking=no",
@@ -88,9 +76,9 @@ pub fn run(host: &Host, description: &str) -> Result<u8> {
     let mut connection = spawn(connection.env("SHELL", "/bin/sh"), &lock)?;
     wait_for("control", &mut connection).context("the VM did not boot")?;
 
-    let (ssh, mut init) = (guest.ssh(&["run"]), Command::new(TIED[0]));
-    init.args(&TIED[1..]).arg(ssh.get_program()).args(ssh.get_args());
-    let status = yolo_protocol::shell_status(init.env("YOLO_ENVIRONMENT", environment(host, &sandbox)?).status()?);
+    let mut init = tied("ssh");
+    init.args(guest.ssh(&["run"]).get_args()).env("YOLO_ENVIRONMENT", environment(host, &sandbox)?);
+    let status = yolo_protocol::shell_status(init.status()?);
 
     // 255 is the status of ssh's own failures, and may be PID 1's too.
     ensure!(status != 255 || guest.order(&["ping"]).is_ok(), "the VM died{}", last_words());
@@ -141,12 +129,8 @@ fn start_shares(shares: Vec<(String, &Mount)>, lock: &File) -> Result<Vec<String
         // What the guest makes is the user's; or for root, that of the directory's owner.
         let owner = fs::metadata(source).map(|found| (found.uid(), found.gid())).ok().filter(|_| getuid().is_root());
         let (host_uid, host_gid) = owner.unwrap_or((getuid().as_raw(), getgid().as_raw()));
-        let mut server = Command::new(TIED[0]);
-        server.args(&TIED[1..]).arg(&program).args([
-            "--log-level=error",
-            "--inode-file-handles=never",
-            &format!("--socket-path={tag}.socket"),
-        ]);
+        let mut server = tied(&program);
+        server.args(["--log-level=error", "--inode-file-handles=never", &format!("--socket-path={tag}.socket")]);
         server.args(["--sandbox", if can_confine { "namespace" } else { "none" }]).arg("--shared-dir").arg(source);
         for (kind, on_host, in_guest) in [("uid", host_uid, uid), ("gid", host_gid, gid)] {
             server.arg(format!("--translate-{kind}=squash-guest:0:{on_host}:{}", u32::MAX));
@@ -192,7 +176,14 @@ fn qemu(host: &Host, sandbox: &Description, shares: &[String]) -> Result<Vec<Str
     Ok(words)
 }
 
-/// Its input is the lock, which so lasts as long as the program does.
+/// It ends with this process. In a session of its own, it gets no signal from a terminal.
+fn tied(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new("setpriv");
+    command.args(["--pdeathsig", "KILL", "setsid"]).arg(program);
+    command
+}
+
+/// Passes the lock as stdin, so that the program holds it.
 fn spawn(command: &mut Command, lock: &File) -> Result<Child> {
     let errors = File::options().create(true).append(true).open("errors")?;
     Ok(command.env_remove(SECRETS).stdin(lock.try_clone()?).stdout(Stdio::null()).stderr(errors).spawn()?)

@@ -8,12 +8,12 @@ mod programs;
 
 use super::{
     engine::Engine,
-    interface::{Disks, Runtime, own_disk_part},
+    interface::{Disks, Runtime},
     startup_files::mounts_with_files,
 };
 use crate::{
     host::{Host, files, program},
-    spec::{Abilities, DISK, HostFiles, Part, Spec},
+    spec::{Abilities, DISK, HostFiles, Spec},
     state::{branches::BranchDirectory, store::Lock},
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -143,10 +143,6 @@ impl Runtime for Vm {
 }
 
 impl Disks for Vm {
-    fn part(&self, branch: &BranchDirectory) -> Part {
-        own_disk_part(&branch.name)
-    }
-
     fn create(&self, branch: &BranchDirectory) -> Result<()> {
         disks::create_disk_image(&self.guest(&branch.name).disk_image)
     }
