@@ -3,6 +3,7 @@
 use super::find::Branch;
 use crate::{
     host::one_line,
+    link::process::TimedReader,
     runtime::BRANCH_HOME,
     spec::INIT,
     state::Project,
@@ -12,35 +13,18 @@ use crate::{
     },
 };
 use anyhow::{Context, Result, bail};
-use std::{
-    collections::BTreeMap,
-    io::{self, Read},
-    os::unix::net::UnixStream,
-    path::PathBuf,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use yolo_protocol::link::process::Streams;
 use yolo_sync::{clone::Survey, link::Link};
 
 /// The agent can make its git take any time.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// A link to a new server, which runs as the agent. It closes when `patience` is over, whatever the server sends.
-fn connect(branch: &Branch, patience: Duration) -> Result<Link> {
-    struct Until(UnixStream, Option<Instant>);
-    impl Read for Until {
-        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-            // A timeout of zero is an error.
-            self.0.set_read_timeout(self.1.map(|deadline| deadline.saturating_duration_since(Instant::now())))?;
-            self.0.read(buffer)
-        }
-    }
-    let stream = branch.sandbox.spawn(&[INIT, "copy"], Streams::Direct)?;
-    Ok(Link::new(Until(stream.try_clone()?, Instant::now().checked_add(patience)), stream))
-}
-
+/// It starts a new server, which runs as the agent. The link to that closes when `patience` is over.
 fn open(branch: &Branch, patience: Duration) -> Result<CloneEnd> {
-    CloneEnd::open(connect(branch, patience)?, BRANCH_HOME.as_ref(), &branch.directory.path)
+    let stream = branch.sandbox.spawn(&[INIT, "copy"], Streams::Direct)?;
+    let link = Link::new(TimedReader::new(&stream, patience)?, stream);
+    CloneEnd::open(link, BRANCH_HOME.as_ref(), &branch.directory.path)
 }
 
 /// Makes the clone of `source`, or else of the branch's remote.

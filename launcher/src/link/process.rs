@@ -27,6 +27,26 @@ const MAX_ANSWER_BYTES: usize = 1 << 20;
 const CLIPBOARDS_STAND_IN: &str = "/usr/local/bin/xclip";
 const CTRL_C: u8 = 3;
 
+/// It fails from its deadline on, whatever the other end sends.
+pub struct TimedReader {
+    stream: UnixStream,
+    deadline: Option<Instant>,
+}
+
+impl TimedReader {
+    pub fn new(stream: &UnixStream, patience: Duration) -> io::Result<Self> {
+        Ok(Self { stream: stream.try_clone()?, deadline: Instant::now().checked_add(patience) })
+    }
+}
+
+impl Read for TimedReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        // A timeout of zero is an error.
+        self.stream.set_read_timeout(self.deadline.map(|end| end.saturating_duration_since(Instant::now())))?;
+        self.stream.read(buffer)
+    }
+}
+
 /// What `command` prints. If it fails, its own words are the error.
 pub fn ask(sandbox: &Running, command: &[impl AsRef<str>], input: &[u8], patience: Duration) -> Result<String> {
     let mut output = io::Cursor::new(vec![0; MAX_ANSWER_BYTES].into_boxed_slice());
@@ -42,7 +62,8 @@ pub fn pipe(
     mut output: impl Write,
     patience: Duration,
 ) -> Result<()> {
-    let (mut stream, deadline) = (sandbox.spawn(command, Streams::Pipes)?, Instant::now() + patience);
+    let mut stream = sandbox.spawn(command, Streams::Pipes)?;
+    let mut answers = BufReader::new(TimedReader::new(&stream, patience)?);
     let (mut errors, mut frame) = (Vec::new(), Frame::Taken);
     loop {
         match frame {
@@ -57,9 +78,7 @@ pub fn pipe(
             Frame::Exit(_) => bail!("{}", String::from_utf8_lossy(&errors).trim().trim_start_matches("yolo: ")),
             _ => {}
         }
-        // A timeout of zero is an error.
-        let next = stream.set_read_timeout(Some(deadline.saturating_duration_since(Instant::now())));
-        frame = next.and_then(|()| Frame::read(&stream)).map_err(|_| anyhow!("{} does not answer", sandbox.name))?;
+        frame = Frame::read(&mut answers).map_err(|_| anyhow!("{} does not answer", sandbox.name))?;
     }
 }
 

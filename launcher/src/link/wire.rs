@@ -7,7 +7,6 @@ use crate::{
 };
 use anyhow::{Context, Result};
 use std::{
-    io::Read,
     os::unix::process::CommandExt,
     process::{Child, Command, Stdio},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
@@ -33,7 +32,7 @@ impl Program {
     /// What it said as it failed.
     pub fn failure(mut self, name: &str) -> String {
         let errors = self.0.as_mut().and_then(|client| client.kill().ok().and(client.stderr.take()));
-        let text = errors.map(|errors| program::start_of(errors.take(4096), 4096)).unwrap_or_default();
+        let text = errors.map(|errors| program::start_of(errors, 4096)).unwrap_or_default();
         match text.trim().trim_start_matches("yolo: ") {
             "" => "it has ended".to_owned(),
             usage if usage.starts_with("usage:") => format!("an older yolo started it. First run: yolo stop {name}"),

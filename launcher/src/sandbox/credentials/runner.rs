@@ -2,14 +2,14 @@
 
 use crate::{
     config::Config,
-    host::{real_path, watchdog::Watchdog},
+    host::{program, real_path, watchdog::Watchdog},
 };
 use anyhow::{Context, Result, bail, ensure};
 use std::{
     collections::BTreeMap,
     env,
     ffi::{OsStr, OsString},
-    io::{self, Read},
+    io,
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -61,9 +61,14 @@ impl Runner {
         let mut child = command.spawn().with_context(|| format!("can't run {}; is it installed?", words[0]))?;
         let (watchdog, errors) = (Watchdog::of(&child)?, child.stderr.take());
         let (error_sender, error_text) = mpsc::channel();
-        thread::spawn(move || error_sender.send(errors.map(read_start).unwrap_or_default()));
+        thread::spawn(move || {
+            error_sender.send(errors.map(|pipe| program::start_of(pipe, MAX_OUTPUT_BYTES + 1)).unwrap_or_default())
+        });
         let (sender, ended) = mpsc::channel();
-        thread::spawn(move || sender.send((child.stdout.take().map(read_start).unwrap_or_default(), child.wait())));
+        thread::spawn(move || {
+            let output = child.stdout.take().map(|pipe| program::start_of(pipe, MAX_OUTPUT_BYTES + 1));
+            sender.send((output.unwrap_or_default(), child.wait()))
+        });
 
         let Ok((output, status)) = ended.recv_timeout(patience) else {
             bail!("it has not ended after {} s", patience.as_secs());
@@ -138,13 +143,6 @@ impl Runner {
         let is_inside = |path: &Path| self.shared.iter().any(|shared| path.starts_with(shared));
         path.is_absolute() && path.ancestors().any(|part| is_inside(&real_path(part)))
     }
-}
-
-fn read_start(pipe: impl Read) -> String {
-    let mut bytes = Vec::new();
-    // What was read before an error is all that there is.
-    let _ = pipe.take(MAX_OUTPUT_BYTES + 1).read_to_end(&mut bytes);
-    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 #[cfg(test)]
