@@ -14,6 +14,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use signal_hook::{consts::signal::*, iterator, low_level};
 use std::{
     io::{self, BufReader, IsTerminal, Read, Write},
+    net::Shutdown,
     os::{fd::AsFd, unix::net::UnixStream},
     sync::{Arc, Mutex, atomic::Ordering::Relaxed, mpsc},
     thread,
@@ -167,54 +168,75 @@ impl Foreground {
         }
 
         let (taken, is_taken) = mpsc::sync_channel(1);
-        let is_closed =
-            reads == Reads::Nothing || (reads == Reads::AsClaude && size.is_none() && io::stdin().is_terminal());
-        let clipboard = (reads == Reads::AsClaude && size.is_some()).then(Clipboard::find).flatten();
-        let (own, its) = (self.clone(), sandbox.clone());
+        let keyboard = self.relay_input(sandbox, reads, size.is_some(), is_taken)?;
+        let status = self.relay_output(&stream, size.is_some(), &taken);
+        // Each of these ends a wait of the keyboard's.
+        drop((taken, stream.shutdown(Shutdown::Both)));
+        drop(keyboard);
+        self.release();
+        status.context("can't write the agent's output")
+    }
+
+    /// Without a terminal, each chunk waits until the one before `is_taken`.
+    fn relay_input(
+        &self,
+        sandbox: &Running,
+        reads: Reads,
+        has_terminal: bool,
+        is_taken: mpsc::Receiver<()>,
+    ) -> io::Result<Option<Keyboard>> {
+        if reads == Reads::Nothing || (reads == Reads::AsClaude && !has_terminal && io::stdin().is_terminal()) {
+            self.send(&Frame::Close(0));
+            return Ok(None);
+        }
+        let clipboard = (reads == Reads::AsClaude && has_terminal).then(Clipboard::find).flatten();
+        let (own, sandbox) = (self.clone(), sandbox.clone());
         let pass_on = move |input: Input| match input {
             Input::Bytes(bytes) => {
-                if IS_DOWN.load(Relaxed) && size.is_some() {
+                if IS_DOWN.load(Relaxed) && has_terminal {
                     // The screen does not answer, so nothing waits for the sandbox here.
                     let _ = bytes.contains(&CTRL_C).then(|| low_level::raise(SIGINT));
                 }
-                own.send(&Frame::Data(0, bytes)) && (size.is_some() || is_taken.recv().is_ok())
+                own.send(&Frame::Data(0, bytes)) && (has_terminal || is_taken.recv().is_ok())
             }
             Input::CtrlV => {
                 // The screen is Claude Code's, so a message would be drawn over.
-                if let Some(Err(error)) = clipboard.map(|clipboard| bring_image(clipboard, &its)) {
+                if let Some(Err(error)) = clipboard.map(|clipboard| bring_image(clipboard, &sandbox)) {
                     notify("Ctrl-V", &format!("can't paste the image: {error:#}"));
                 }
                 true
             }
             Input::End => own.send(&Frame::Close(0)),
         };
-        let keyboard =
-            if is_closed { pass_on(Input::End).then_some(()).and(None) } else { Some(Keyboard::read(pass_on)?) };
+        Keyboard::read(pass_on).map(Some)
+    }
 
+    /// It goes on until the command or the link has ended, even if it is to fail.
+    fn relay_output(
+        &self,
+        stream: &UnixStream,
+        has_terminal: bool,
+        taken: &mpsc::SyncSender<()>,
+    ) -> io::Result<Option<u8>> {
         let (mut stream, mut failure) = (BufReader::with_capacity(CHUNK_BYTES, stream), None);
+        let (output, errors) = (io::stdout(), io::stderr());
         let status = loop {
             match Frame::read(&mut stream) {
                 Ok(Frame::Data(number, bytes)) => {
-                    let (output, errors) = (io::stdout(), io::stderr());
-                    if let Err(error) =
-                        terminal::write_all(if number == 1 { output.as_fd() } else { errors.as_fd() }, &bytes)
-                    {
+                    let target = if number == 1 { output.as_fd() } else { errors.as_fd() };
+                    if let Err(error) = terminal::write_all(target, &bytes) {
                         self.send(&Frame::Close(number));
-                        failure = failure
-                            .or(Some(error).filter(|it| it.kind() != io::ErrorKind::BrokenPipe && size.is_none()));
+                        let matters = error.kind() != io::ErrorKind::BrokenPipe && !has_terminal;
+                        failure = failure.or(matters.then_some(error));
                     }
                 }
-                Ok(Frame::Taken) if size.is_none() => drop(taken.try_send(())),
+                Ok(Frame::Taken) if !has_terminal => drop(taken.try_send(())),
                 Ok(Frame::Exit(status)) => break Some(status),
                 Ok(_) => {}
                 Err(_) => break None,
             }
         };
-        // Each of these ends a wait of the keyboard's.
-        drop((taken, stream.get_ref().shutdown(std::net::Shutdown::Both)));
-        drop(keyboard);
-        self.release();
-        failure.map_or(Ok(status), Err).context("can't write the agent's output")
+        failure.map_or(Ok(status), Err)
     }
 }
 
