@@ -11,10 +11,7 @@ use crate::{
     host::{Host, print, program, say},
     link::{HOLDS, Holder, Running},
     sandbox::{grants, tokens},
-    state::{
-        ports::{PortFiles, PortsRecord},
-        store::Lock,
-    },
+    state::{ports::PortsRecord, store::Lock},
 };
 use anyhow::Result;
 use nix::unistd::{dup2_stderr, dup2_stdout};
@@ -52,7 +49,7 @@ pub fn hold(host: &Host, name: &str) -> Result<()> {
 
     // The sandbox may run on. Then another holder takes over, if it has work that no command would start it for.
     drop(runs_commands);
-    let has_ports = PortFiles { directory: sandbox.directory.clone() }.load()? != PortsRecord::default();
+    let has_ports = sandbox.ports().load()? != PortsRecord::default();
     let is_needed = sandbox.runtime.abilities().may_lose_connection
         && (has_ports || supply.is_some() || takes_tokens || needs_backup);
     for pause in (0..).take_while(|_| is_needed).map(|tries: u32| Duration::from_secs(1 << tries.min(6))) {

@@ -96,7 +96,7 @@ impl Holder {
             return Err(anyhow!("can't reach {}: {}", sandbox.name, client.failure(&sandbox.name)));
         };
 
-        let ports = PortFiles { directory: sandbox.directory.clone() };
+        let ports = sandbox.ports();
         let record = ports.load()?;
         let (grants, granted) = watch::channel(record.granted);
         tokio::spawn(streams.clone().lead_outward(Host { granted, ssh_agent }));

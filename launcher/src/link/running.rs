@@ -3,7 +3,7 @@
 use crate::{
     host::{files, program, say},
     runtime::Runtime,
-    state::{branches::BranchDirectory, runs::RunDirectory, store::Lock},
+    state::{branches::BranchDirectory, ports::PortFiles, runs::RunDirectory, store::Lock},
 };
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use nix::{
@@ -68,6 +68,10 @@ impl Running {
     /// The holder keeps this file locked, with its pid in it.
     pub(super) fn pid_file(&self) -> PathBuf {
         self.directory.join("holder.pid")
+    }
+
+    pub fn ports(&self) -> PortFiles {
+        PortFiles { directory: self.directory.clone() }
     }
 
     pub fn has_holder(&self) -> bool {

@@ -6,10 +6,7 @@ use crate::{
     host::say,
     link::{Running, streams},
     spec::Spec,
-    state::{
-        ports::{PortFiles, PortsRecord},
-        store::Lock,
-    },
+    state::{ports::PortsRecord, store::Lock},
 };
 use anyhow::{Context, Result};
 use std::collections::BTreeSet;
@@ -23,11 +20,11 @@ pub fn check_local_ports(config: &Config) -> Result<()> {
 }
 
 /// The lock must be from before `spec` was made, so that no `yolo deny` comes in between.
-pub fn record(config: &Config, spec: &Spec, files: &PortFiles, _lock: Lock) -> Result<()> {
+pub fn record(config: &Config, spec: &Spec, sandbox: &Running, _lock: Lock) -> Result<()> {
     let published = config.settings.publish.iter().map(|published| published.ports).collect();
     // Without the table, nothing leads a connection to the link.
     let granted = if config.has_firewall { granted_ports(&spec.layers) } else { BTreeSet::new() };
-    files.save(&PortsRecord { published, granted })
+    sandbox.ports().save(&PortsRecord { published, granted })
 }
 
 fn granted_ports(layers: &[Layer]) -> BTreeSet<u16> {
@@ -40,7 +37,7 @@ fn granted_ports(layers: &[Layer]) -> BTreeSet<u16> {
 /// Follows `yolo allow` and `yolo deny`.
 pub fn change(sandbox: &Running, Change { list, entry }: &Change) -> Result<()> {
     let (Target::Host, Some(port)) = (&entry.target, entry.port) else { return Ok(()) };
-    let files = PortFiles { directory: sandbox.directory.clone() };
+    let files = sandbox.ports();
     let lock = files.lock()?;
     let mut record = files.load()?;
     match list {

@@ -8,7 +8,7 @@ use crate::{
     link::Running,
     runtime::{self, Client, INTERRUPTION, startup_files},
     spec::{self, Limits, Message, Mount, PRIVATE, Part, Spec},
-    state::{branches::BranchRecord, ports::PortFiles, say_once, tools::Declared, watchers},
+    state::{branches::BranchRecord, say_once, tools::Declared, watchers},
     tools,
 };
 use anyhow::{Context, Result, ensure};
@@ -92,10 +92,9 @@ pub fn start(config: &Config, basis: &Basis, mut plan: Plan, life: &mut impl Lif
 
     // Only once it is on record are the saved denies read. So it either starts with a deny, or is told of it.
     life.go_on_record()?;
-    let port_files = PortFiles { directory: sandbox.directory.clone() };
-    let (ports_lock, has_ports) = (port_files.lock()?, plan.has_project);
+    let (ports_lock, has_ports) = (sandbox.ports().lock()?, plan.has_project);
     let spec = join(config, basis, plan)?;
-    has_ports.then(|| ports::record(config, &spec, &port_files, ports_lock)).transpose()?;
+    has_ports.then(|| ports::record(config, &spec, &sandbox, ports_lock)).transpose()?;
 
     // Prepare its files.
     let link_directory = runtime::link_directory(&sandbox.directory);
