@@ -62,16 +62,12 @@ pub fn create(host: &Host, request: &Request) -> Result<u8> {
     let mut prepared = Prepared::new(config, &record, false)?;
     if !request.flags.dry_run {
         ensure!(prepared.account != Account::None, NO_REMOTE_LOGIN);
-        if let Some(mount) = prepared
-            .config
-            .settings
-            .mounts
-            .first()
-            .filter(|_| prepared.basis.runtime.abilities().mounts == HostFiles::None)
-        {
+        // `spec::join` would refuse it too, but only once the image and the disk are made.
+        let (runtime, mounts) = (&*prepared.basis.runtime, &prepared.config.settings.mounts);
+        if let (HostFiles::None, Some(mount)) = (runtime.abilities().mounts, mounts.first()) {
             bail!("this runtime has none of your machine's files, so it can't mount {:?}", mount.path);
         }
-        shared::prepare_for_new(host, &*prepared.basis.runtime)?;
+        shared::prepare_for_new(host, runtime)?;
     }
     check_name_is_free(host, &record)?;
     let directory = BranchDirectory::named(host, &runs::new_sandbox_name());

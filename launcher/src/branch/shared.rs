@@ -25,7 +25,7 @@ pub(super) fn prepare_for_new(host: &Host, runtime: &dyn Runtime) -> Result<()> 
         let listing = threads.spawn(|| runtime.list());
         runtime.check_access().map(|()| listing.join().expect("it does not panic"))
     })?;
-    runtime.abilities().starts_unattended.then(|| catch_up(host, &listing.states));
+    listing.inspect(|listing| catch_up(host, &listing.states));
     Ok(())
 }
 

@@ -82,8 +82,8 @@ pub trait Runtime: Send + Sync {
         Ok(())
     }
     /// Gives each of the user's sandboxes a directory on this machine, and removes those of the deleted ones.
-    fn list(&self) -> Listing {
-        Listing::default()
+    fn list(&self) -> Option<Listing> {
+        None
     }
     /// Tells whether the sandbox now runs as it was last booted. If not, a launcher is to boot it.
     fn resume(&self, branch: &BranchDirectory) -> Result<bool> {

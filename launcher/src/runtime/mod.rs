@@ -74,7 +74,7 @@ fn all(host: &Host) -> impl Iterator<Item = Arc<dyn Runtime>> {
 /// The branch sandboxes that the user's other machines may know too.
 pub fn list_shared(host: &Host) -> Listing {
     let mut whole = Listing::default();
-    for Listing { states, failures } in all(host).map(|runtime| runtime.list()) {
+    for Listing { states, failures } in all(host).filter_map(|runtime| runtime.list()) {
         whole.states.extend(states);
         whole.failures.extend(failures);
     }

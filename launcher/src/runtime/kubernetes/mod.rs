@@ -256,9 +256,9 @@ impl Runtime for Kubernetes {
         listing::publish(&self.place(name)?.kubectl(), name)
     }
 
-    fn list(&self) -> Listing {
+    fn list(&self) -> Option<Listing> {
         let is_used = self.settings().is_ok_and(|settings| settings != Settings::default());
-        listing::refresh(&self.host, is_used.then(|| self.place_for_new().cloned()))
+        Some(listing::refresh(&self.host, is_used.then(|| self.place_for_new().cloned())))
     }
 
     /// Only the machine that made a sandbox has its project's policy, so no other gives it a new one, or any credential.
