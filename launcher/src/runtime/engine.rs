@@ -12,7 +12,7 @@ use crate::{
     host::{Host, agent_ids, company, program},
     spec::{Abilities, Build, HostFiles, Mount, Spec},
 };
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use nix::{
     sys::{
         resource::{Resource, getrlimit},
@@ -26,6 +26,9 @@ use yolo_protocol::variables;
 
 /// What `yolo-init` needs to boot. It keeps KILL, and the gate NET_ADMIN.
 pub const BOOT_CAPABILITIES: [&str; 6] = ["CHOWN", "KILL", "NET_ADMIN", "SETGID", "SETPCAP", "SETUID"];
+
+/// The host's, as images and Podman name it.
+pub const OCI_ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
 
 pub struct Engine {
     flavour: Flavour,
@@ -107,8 +110,17 @@ impl Machine {
     }
 
     fn of_podmans_service(engine: &Engine, kind: Kind, endpoint: String) -> Result<Self> {
-        let memory_bytes = engine.ask(&["info", "--format", "{{.Host.MemTotal}}"])?.trim().parse().ok();
-        Ok(Self { memory_bytes, can_limit_swap: true, can_limit_pids: true, kind, endpoint, ..Self::default() })
+        let info = engine.ask(&["info", "--format", "{{.Host.MemTotal}} {{.Host.Arch}}"])?;
+        let (memory, architecture) =
+            info.trim().split_once(' ').context("podman: can't read what `podman info` says")?;
+        Ok(Self {
+            memory_bytes: memory.parse().ok(),
+            can_limit_swap: true,
+            can_limit_pids: true,
+            has_other_architecture: kind == Kind::Elsewhere && architecture != OCI_ARCHITECTURE,
+            kind,
+            endpoint,
+        })
     }
 }
 

@@ -1,6 +1,9 @@
 //! Pushes the image. A Pod names it by the digest that the push gave, so whoever can move a tag can't change it.
 
-use super::super::{engine::Engine, interface::Runtime};
+use super::super::{
+    engine::{Engine, OCI_ARCHITECTURE},
+    interface::Runtime,
+};
 use crate::{
     host::{Host, program, say},
     state::store::{self, Stored},
@@ -8,7 +11,7 @@ use crate::{
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use std::{env::consts::ARCH, fs, path::PathBuf};
+use std::{fs, path::PathBuf};
 
 #[derive(Serialize, Deserialize)]
 pub struct Pushed {
@@ -34,8 +37,7 @@ impl Pushed {
 
     /// For a dry run before the first push.
     pub fn to_be(repository: &str) -> Self {
-        let architecture = if ARCH == "aarch64" { "arm64" } else { "amd64" };
-        Self { reference: format!("{repository}@DIGEST"), architecture: architecture.to_owned() }
+        Self { reference: format!("{repository}@DIGEST"), architecture: OCI_ARCHITECTURE.to_owned() }
     }
 }
 
