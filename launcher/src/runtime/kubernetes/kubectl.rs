@@ -2,6 +2,7 @@
 
 use crate::host::program;
 use anyhow::{Error, Result, anyhow};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::process::Command;
 
@@ -28,6 +29,7 @@ const CURES: [(&str, &str); 9] = [
     ("is forbidden: User", "Have an administrator give you the Role in yolo's docs/kubernetes-role.yaml"),
 ];
 
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Kubectl {
     pub context: String,
     pub namespace: String,

@@ -52,7 +52,7 @@ pub fn refresh(host: &Host, current: Option<Result<Place>>) -> Listing {
 
 fn refresh_at(host: &Host, place: &Place, known: &[BranchDirectory], listing: &mut Listing) -> Result<()> {
     let selector = format!("--selector={OWNER_LABEL}={}", place.owner);
-    let found = place.kubectl().json(&["get", "persistentvolumeclaims,statefulsets", &selector, "--chunk-size=0"])?;
+    let found = place.kubectl.json(&["get", "persistentvolumeclaims,statefulsets", &selector, "--chunk-size=0"])?;
     let of_kind = |kind: &str| -> BTreeMap<_, _> {
         let all = found["items"].as_array().into_iter().flatten();
         let lasting = all.filter(|item| item["kind"] == kind && item["metadata"]["deletionTimestamp"].is_null());
@@ -95,7 +95,7 @@ fn note(host: &Host, place: &Place, name: &str, claim: &Value, set: Option<&Valu
         place.save(&directory.path)?;
     }
     if is_published == Some(false) && !directory.is_adopted() && !directory.unfinished_mark().exists() {
-        publish(&place.kubectl(), name)?;
+        publish(&place.kubectl, name)?;
     }
     Ok(())
 }

@@ -92,7 +92,7 @@ impl Kubernetes {
         let (place, name) = (self.place_for_new()?, &spec.disk.as_ref().context("it has a disk of its own")?.name);
         place.save(&RunDirectory::named(&self.host, &spec.name).path)?;
         let claim = self.objects(name, true, place)?.claim(None)?;
-        match place.kubectl().send(&["create"], &claim) {
+        match place.kubectl.send(&["create"], &claim) {
             Err(error) if error.to_string().contains("(AlreadyExists)") => Ok(()),
             made => made.map(drop),
         }
@@ -110,7 +110,7 @@ impl Kubernetes {
     fn field(&self, kind: &str, name: &str, path: &str) -> Result<Option<String>> {
         let Some(place) = self.place_if_any(name)? else { return Ok(None) };
         let output = format!("--output=jsonpath={{{path}}}");
-        let text = place.kubectl().ask(&["get", kind, name, "--ignore-not-found", &output])?;
+        let text = place.kubectl.ask(&["get", kind, name, "--ignore-not-found", &output])?;
         if text.is_empty() { place.check_server().map(|()| None) } else { Ok(Some(text)) }
     }
 }
@@ -169,7 +169,7 @@ impl Runtime for Kubernetes {
         let image = Pushed::load(&self.host, &repository, &spec.image).context("the image has not been pushed")?;
         let objects = self.objects(&spec.name, spec.ends_with_launcher, &place)?;
         let list = objects::list([objects.secret(spec, true)?, objects.stateful_set(spec, &image, &boot_id)]);
-        let kubectl = place.kubectl();
+        let kubectl = place.kubectl;
         // The other kind of `apply` would copy the Secret's values into an annotation.
         kubectl.send(&["apply", "--server-side", "--force-conflicts", "--field-manager=yolo"], &list)?;
         let booted = trouble::wait_for_pod(&kubectl, &spec.name).and_then(|()| delivery::send(&kubectl, spec));
@@ -184,7 +184,7 @@ impl Runtime for Kubernetes {
 
     fn exec(&self, name: &str, args: &[&str]) -> Command {
         match self.place(name) {
-            Ok(place) => place.kubectl().exec(name, &[&["yolo-init"], args].concat()),
+            Ok(place) => place.kubectl.exec(name, &[&["yolo-init"], args].concat()),
             // `is_running` says why.
             Err(_) => Command::new("false"),
         }
@@ -197,7 +197,7 @@ impl Runtime for Kubernetes {
     }
 
     fn remove(&self, name: &str) -> Result<()> {
-        let Some(kubectl) = self.place_if_any(name)?.map(|place| place.kubectl()) else { return Ok(()) };
+        let Some(kubectl) = self.place_if_any(name)?.map(|place| place.kubectl) else { return Ok(()) };
         if self.sessions_place(name)?.is_some() {
             kubectl.delete("statefulset,secret", name)?;
         } else if self.field("statefulset", name, ".spec.replicas")?.is_some() {
@@ -253,7 +253,7 @@ impl Runtime for Kubernetes {
     }
 
     fn publish(&self, name: &str) -> Result<()> {
-        listing::publish(&self.place(name)?.kubectl(), name)
+        listing::publish(&self.place(name)?.kubectl, name)
     }
 
     fn list(&self) -> Option<Listing> {
@@ -265,13 +265,13 @@ impl Runtime for Kubernetes {
     fn resume(&self, branch: &BranchDirectory) -> Result<bool> {
         let name = &branch.name;
         if self.is_running(name)? {
-            return delivery::await_boot(&self.place(name)?.kubectl(), name, "await");
+            return delivery::await_boot(&self.place(name)?.kubectl, name, "await");
         } else if !branch.is_adopted() {
             return Ok(false);
         }
         // `yolo watch` learns of a start from an event in the sandbox's directory.
         branch.mark_as_adopted()?;
-        let kubectl = self.place(name)?.kubectl();
+        let kubectl = self.place(name)?.kubectl;
         scale(&kubectl, name, 1)?;
         let has_booted = delivery::await_boot(&kubectl, name, "resume");
         if !matches!(has_booted, Ok(true)) {
@@ -287,24 +287,24 @@ impl Runtime for Kubernetes {
         }
         let place = self.place(name)?;
         place.check_server()?;
-        changes::add(&place.kubectl(), name, change)
+        changes::add(&place.kubectl, name, change)
     }
 
     fn forget_deny(&self, name: &str, entry: &Entry) -> Result<()> {
-        changes::drop_deny(&self.place(name)?.kubectl(), name, entry)
+        changes::drop_deny(&self.place(name)?.kubectl, name, entry)
     }
 }
 
 impl Disks for Kubernetes {
     fn remove_own(&self, name: &str) -> Result<()> {
-        self.place_for_new()?.kubectl().delete("persistentvolumeclaim", name)
+        self.place_for_new()?.kubectl.delete("persistentvolumeclaim", name)
     }
 
     fn create(&self, branch: &BranchDirectory) -> Result<()> {
         let place = self.place_for_new()?;
         place.save(&branch.path)?;
         let objects = self.objects(&branch.name, false, place)?;
-        place.kubectl().send(&["create"], &objects.claim(Some(&branch.load()?))?).map(drop)
+        place.kubectl.send(&["create"], &objects.claim(Some(&branch.load()?))?).map(drop)
     }
 
     fn exists(&self, branch: &BranchDirectory) -> Result<bool> {
@@ -314,6 +314,6 @@ impl Disks for Kubernetes {
     /// The claim goes last, since a sandbox is listed for as long as it has one.
     fn remove(&self, branch: &BranchDirectory) -> Result<()> {
         let Some(place) = self.place_if_any(&branch.name)? else { return Ok(()) };
-        place.kubectl().delete("statefulset,secret,persistentvolumeclaim", &branch.name)
+        place.kubectl.delete("statefulset,secret,persistentvolumeclaim", &branch.name)
     }
 }

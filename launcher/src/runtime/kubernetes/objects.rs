@@ -73,7 +73,7 @@ impl Objects<'_> {
     }
 
     fn metadata(&self) -> Value {
-        json!({ "name": self.name, "namespace": self.place.namespace, "labels": self.labels() })
+        json!({ "name": self.name, "namespace": self.place.kubectl.namespace, "labels": self.labels() })
     }
 
     pub fn claim(&self, record: Option<&BranchRecord>) -> Result<Value> {

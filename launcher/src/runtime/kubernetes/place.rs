@@ -23,8 +23,8 @@ const FILE: &str = "cluster.json";
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Place {
-    pub context: String,
-    pub namespace: String,
+    #[serde(flatten)]
+    pub kubectl: Kubectl,
     /// Its address, and a digest of its CA. Local clusters often have the same address.
     server: String,
     /// A digest of the user's name, since a label can't hold every name.
@@ -86,8 +86,7 @@ impl Place {
             Some(owner) => owner.trim().to_owned(),
             None => owner::name(&kubectl.json(&["auth", "whoami"])?["status"]["userInfo"], email)?,
         };
-        let Kubectl { context, namespace } = kubectl;
-        Ok(Self { context, namespace, server, owner: format!("{:.32x}", Sha256::digest(user)) })
+        Ok(Self { kubectl, server, owner: format!("{:.32x}", Sha256::digest(user)) })
     }
 
     pub fn of(sandbox: &Path) -> Result<Option<Self>> {
@@ -100,21 +99,31 @@ impl Place {
 
     /// Its context may have any name.
     pub fn location(&self) -> String {
-        format!("{} at {}", self.namespace, self.server)
-    }
-
-    pub fn kubectl(&self) -> Kubectl {
-        Kubectl { context: self.context.clone(), namespace: self.namespace.clone() }
+        format!("{} at {}", self.kubectl.namespace, self.server)
     }
 
     /// Two kubeconfigs may have contexts of one name. A sandbox must not be taken for gone because the other is in use.
     pub fn check_server(&self) -> Result<()> {
-        let (_, now) = context(&Settings { context: Some(self.context.clone()), ..Settings::default() })?;
-        let Self { context, server, .. } = self;
+        let (_, now) = context(&Settings { context: Some(self.kubectl.context.clone()), ..Settings::default() })?;
+        let Self { kubectl: Kubectl { context, .. }, server, .. } = self;
         ensure!(
             now == *server,
             "the context {context:?} now leads to {now}, but the sandbox is on {server}. Check KUBECONFIG. If the cluster has moved, run: yolo list"
         );
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stored_place_is_read_and_written_with_the_same_keys() {
+        let sandbox = tempfile::tempdir().unwrap();
+        let stored = serde_json::json!({ "context": "a", "namespace": "b", "server": "c", "owner": "d", "version": 1 });
+        store::write(&sandbox.path().join(FILE), stored.to_string().as_bytes()).unwrap();
+        Place::of(sandbox.path()).unwrap().unwrap().save(sandbox.path()).unwrap();
+        assert_eq!(crate::host::files::read_json(&sandbox.path().join(FILE)).unwrap(), Some(stored));
     }
 }
