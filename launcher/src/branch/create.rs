@@ -170,7 +170,7 @@ fn remote_url(text: &str) -> Result<String> {
 fn check_name_is_free(host: &Host, new: &BranchRecord) -> Result<()> {
     let is_of_same_project = |other: &Branch| {
         other.record.project == new.project
-            || (other.is_adopted() && new.remote.iter().any(|url| other.has_remote(url)))
+            || (other.directory.is_adopted() && new.remote.iter().any(|url| other.has_remote(url)))
     };
     let is_taken = Branch::all(host).iter().any(|other| other.name() == new.branch && is_of_same_project(other));
     ensure!(!is_taken, "{0} has a sandbox already. To join it: yolo attach {0}", new.branch);

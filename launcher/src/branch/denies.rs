@@ -13,7 +13,7 @@ use yolo_policy::Change;
 /// this machine found it.
 pub(super) fn tell_missed(host: &Host, branch: &Branch) -> Result<()> {
     let mark = branch.directory.saved_denies_mark();
-    if branch.is_adopted() && !mark.exists() {
+    if branch.directory.is_adopted() && !mark.exists() {
         for state in files::children(&host.state.join("projects")).into_iter().filter(|state| state.is_dir()) {
             let (name, denied) =
                 (state.file_name().unwrap_or_default().to_string_lossy(), SavedGrants::of(&state).denied());

@@ -91,7 +91,7 @@ impl Branch {
             _ => trust::current_remotes(project).push,
         };
         self.record.project.as_ref() == Some(&project.name)
-            || (self.is_adopted() && remotes().iter().any(|url| self.has_remote(url)))
+            || (self.directory.is_adopted() && remotes().iter().any(|url| self.has_remote(url)))
     }
 
     /// One repository has many URLs.
@@ -102,11 +102,6 @@ impl Branch {
 
     pub fn starts_unattended(&self) -> bool {
         self.sandbox.runtime.abilities().starts_unattended
-    }
-
-    /// Whether another machine has made it.
-    pub fn is_adopted(&self) -> bool {
-        self.directory.is_adopted()
     }
 
     /// Whoever starts, stops or moves the sandbox holds this.

@@ -53,7 +53,8 @@ pub fn newly_found_in(host: &Host, project: &Project) -> Vec<Result<Running>> {
             "if your other machines have made sandboxes, those get the deny only at the next `yolo list` here: {failure:#}"
         ));
     }
-    let new =
-        Branch::all(host).into_iter().filter(|branch| branch.is_adopted() && !known.contains(&branch.sandbox.name));
+    let new = Branch::all(host)
+        .into_iter()
+        .filter(|branch| branch.directory.is_adopted() && !known.contains(&branch.sandbox.name));
     new.filter(|branch| branch.is_of(project)).map(|branch| Ok(branch.sandbox)).collect()
 }

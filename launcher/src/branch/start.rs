@@ -31,7 +31,7 @@ pub fn ensure_running(host: &Host, branch: &Branch) -> Result<()> {
             .and_then(|()| backup::restore_if_planned(branch));
     }
     ensure!(
-        !branch.is_adopted(),
+        !branch.directory.is_adopted(),
         "the last start of {0} has not finished. To start it as it was before, first run: yolo stop {0}",
         branch.name()
     );
