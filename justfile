@@ -13,12 +13,12 @@ build:
     cargo build --release --locked
 
 # Lint and test everything (as root); arguments go to each test program, and leave out the lint and `test-downloads`
-test *args: base
+test *args: base registry
     [ $# -gt 0 ] || {{ quote(just_executable()) }} test-downloads
     tests/run.sh "$@"
 
 # The same, with every runtime's tests on every runtime
-test-all: lint test-downloads (test "--include-ignored")
+test-all: lint test-downloads testcontainers (test "--include-ignored")
 
 # Get all that the tests of GitHub, Go and Kubernetes need
 test-downloads: github go cluster-programs
@@ -87,8 +87,29 @@ go: _python
     mkdir -p target/go && cd target/go
     test -e conda || { {{ add_tool }} go && ln -s .local/share/yolo-tool/conda-go-* conda; }
 
-# Put Kubernetes and an image registry in target/cluster, for the tests
-cluster-programs: _python
+# Put an image registry and BusyBox in target/registry, for the tests
+registry:
+    #!/usr/bin/env bash
+    set -euo pipefail
+    mkdir -p target/registry && cd target/registry
+    unpack() { apt-get download -qq -o APT::Sandbox::User=root "$1" && dpkg --fsys-tarfile "$1"_*.deb | tar -x --transform 's,.*/,,' --wildcards "*/bin/$2"; }
+    test -e docker-registry || unpack docker-registry docker-registry
+    test -e busybox || unpack busybox-static busybox
+    rm -f ./*.deb
+
+# Put Testcontainers and the files of a PostgreSQL image in target/testcontainers, for the tests
+testcontainers: _python
+    #!/usr/bin/env bash
+    set -euo pipefail
+    mkdir -p target/testcontainers && cd target/testcontainers
+    test -d node_modules || npm install --silent --ignore-scripts --prefix . @testcontainers/postgresql@11 pg
+    test -d python || ../python/bin/pip install --quiet --target python testcontainers
+    test ! -e postgres.tar || exit 0
+    mmdebstrap --quiet --variant=essential --include=gosu,postgresql --dpkgopt=force-unsafe-io trixie new.tar
+    mv new.tar postgres.tar
+
+# Put Kubernetes in target/cluster, for the tests
+cluster-programs: _python registry
     #!/usr/bin/env bash
     set -euo pipefail
     mkdir -p target/cluster && cd target/cluster
@@ -96,9 +117,8 @@ cluster-programs: _python
     {{ add_tool }} kubernetes-{client,node,server}=1.34 etcd cni-plugins
     store=$PWD/.local/share/yolo-tool
     ln -sf "$store"/conda-cni-plugins-*/lib/cni/{host-local,loopback,ptp} "$store/bin"
-    apt-get download -q docker-registry
-    dpkg --fsys-tarfile docker-registry_*.deb | tar -x --transform 's,.*/,,' -C "$store/bin" ./usr/bin/docker-registry
-    rm -r docker-registry_*.deb "$store/cache"
+    cp ../registry/docker-registry "$store/bin"
+    rm -r "$store/cache"
     ln -s "$store/bin" bin
 
 # Start a one-node cluster in private namespaces, and open a shell there as one of its users (as root)

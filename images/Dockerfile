@@ -7,7 +7,7 @@ FROM ${BASE_IMAGE}
 # The certificates that the host trusts, so that the build and the agent work behind a company CA.
 COPY host-ca.crt /usr/local/share/ca-certificates/host-ca.crt
 
-# Any Debian base will do: what node:24-slim has and another lacks is added. Programs parse their CAs at each start,
+# Any Debian base will do: what node:24-trixie-slim has and another lacks is added. Programs parse their CAs at each start,
 # so each is listed once, and Node gets only those that it lacks. /yolo/private hides mounts from the agent.
 # `apt-get update` succeeds even when it reaches no mirror, so the step checks that it got a list of packages.
 RUN echo 'yolo-phase: installing Debian packages' \
@@ -85,7 +85,8 @@ RUN echo 'yolo-phase: finding the hosts of the package registries' \
  && mkdir -p /etc/yolo/policy.d \
  && bash /usr/local/lib/yolo/registries.sh npm yarn pip conda $(command -v cargo >/dev/null && echo rust) \
       > /etc/yolo/policy.d/registries.toml \
- && rm -rf /root/.npm /root/.cache /tmp/*
+ && bash /usr/local/lib/yolo/registries.sh distributions > /etc/yolo/distributions.toml \
+ && rm -rf /var/lib/apt/lists/* /root/.npm /root/.cache /tmp/*
 
 # Of Claude Code's managed settings, which outrank the project's and the command line's, one keeps it from deleting the
 # host's old transcripts, and the hooks report what it does. A login that was made in here would be the agent's to
@@ -100,6 +101,7 @@ RUN echo 'yolo-phase: installing yolo-init' \
  && patchelf --set-interpreter "$PWD"/ld-*.so* yolo-init \
  && patchelf --force-rpath --set-rpath "$PWD" yolo-init \
  && ln -s "$PWD/yolo-init" /usr/local/bin/yolo-init \
+ && for name in docker docker-compose; do [ -e /usr/bin/$name ] || ln -s "$PWD/containers/docker" /usr/bin/$name; done \
  && yolo-init --version
 
 LABEL yolo=image

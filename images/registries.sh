@@ -85,7 +85,17 @@ rust_urls() {
     return "$status"
 }
 
-export -f download_urls {conda,go,gradle,maven,npm,pip,poetry,ruby,rust,uv,yarn}_urls
+# The image's own mirrors, and those from which LXC's installers get the other usual bases of images.
+distributions_urls() {
+    # shellcheck disable=SC2016 # this is apt's own field
+    apt-get indextargets --no-release-info --format '$(REPO_URI)'
+    apt-get update -qq >&2
+    apt-get download -qq -o APT::Sandbox::User=root lxc-templates >&2
+    dpkg --fsys-tarfile lxc-templates_*.deb | tar -xO ./usr/share/lxc/templates/lxc-{alpine,debian,ubuntu} |
+        grep -oP 'MIRROR(_URL)?(=.?|:-)\Khttps?://[a-z.-]+'
+}
+
+export -f download_urls {conda,distributions,go,gradle,maven,npm,pip,poetry,ruby,rust,uv,yarn}_urls
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT

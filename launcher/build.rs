@@ -4,7 +4,7 @@
 use std::{env, error::Error, fs, path::Path};
 use walkdir::WalkDir;
 
-const INIT_SOURCE: [&str; 20] = [
+const INIT_SOURCE: [&str; 21] = [
     ".cargo",
     "Cargo.lock",
     "Cargo.toml",
@@ -13,6 +13,7 @@ const INIT_SOURCE: [&str; 20] = [
     "init/Cargo.toml",
     "init/src",
     "policy/Cargo.toml",
+    "policy/containers.toml",
     "policy/defaults.toml",
     "policy/src",
     "protocol/Cargo.toml",

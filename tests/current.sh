@@ -21,7 +21,7 @@ make_root() {
     mv "$work/new" "$root"
 }
 
-# Like node:24-slim, it is Debian 12 with Node in /usr/local and a user `node`. This Node is conda-forge's.
+# Like node:24-trixie-slim, it is Debian 13 with Node in /usr/local and a user `node`. This Node is conda-forge's.
 make_base() {
     local node tools base=$work/new
     rm -rf "$base"
@@ -29,7 +29,7 @@ make_base() {
     tools=$(mktemp -d)
     HOME=$tools "$repository/target/python/bin/python" "$repository/images/yolo-tool.py" add nodejs=24
     node=$(echo "$tools"/.local/share/yolo-tool/conda-nodejs-*)
-    mmdebstrap --quiet --variant=minbase --dpkgopt=force-unsafe-io bookworm "$base"
+    mmdebstrap --quiet --variant=minbase --dpkgopt=force-unsafe-io trixie "$base"
     chroot "$base" useradd --uid 1000 --create-home --shell /bin/bash node
     cp -a "$node/lib" "$base/opt/node-libraries"
     mv "$base/opt/node-libraries/node_modules" "$base/usr/local/lib"

@@ -1,5 +1,5 @@
 # The VM's kernel and initramfs, from Debian's packages, as /out/kernel and /out/initramfs.
-ARG BASE_IMAGE=node:24-slim
+ARG BASE_IMAGE=node:24-trixie-slim
 FROM ${BASE_IMAGE}
 
 COPY host-ca.crt /host-ca.crt

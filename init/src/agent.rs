@@ -20,6 +20,7 @@ pub struct Agent {
     pub pids: PidsLimit,
     pub variables: Variables,
     pub has_own_kernel: bool,
+    pub has_containers: bool,
 }
 
 impl Agent {

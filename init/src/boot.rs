@@ -3,6 +3,7 @@
 use crate::{
     activity,
     agent::Agent,
+    containers,
     control::Control,
     environment, exit,
     guards::{self, Guards},
@@ -10,7 +11,7 @@ use crate::{
     memory::{self, MemoryWatch},
     paths::{LOG_DIRECTORY, RUN_DIRECTORY},
     pids::PidsLimit,
-    privileges, spawner, status, steps,
+    privileges, seccomp, spawner, status, steps,
     supervisor::{Event, Supervisor},
     user::User,
 };
@@ -46,6 +47,8 @@ use yolo_protocol::{
 };
 
 const POLICY_DIRECTORY: &str = "/etc/yolo/policy.d";
+/// Where the package managers of containers download from.
+const DISTRIBUTIONS: &str = "/etc/yolo/distributions.toml";
 
 /// With `has_link`, the sandbox lasts until the host or a signal ends it, and a `command` only runs beside the host's.
 /// Without, it lasts as long as the command.
@@ -60,6 +63,9 @@ pub fn run(command: &[OsString], has_link: bool) -> Result<u8> {
     let has_own_kernel = settings.missing_nftables_hint.is_some();
     check_namespaces(firewall && !has_own_kernel)?;
     privileges::check_boot_capabilities(firewall)?;
+    if settings.has_containers && !has_own_kernel {
+        seccomp::stand_in_for_the_runtimes()?;
+    }
     let spawned = firewall.then(guards::spawn).transpose()?;
     let mut policy = Policy::new(layers(&settings)?);
     for change in variables::changes()? {
@@ -105,8 +111,9 @@ pub fn run(command: &[OsString], has_link: bool) -> Result<u8> {
 
     // Only now may `enter` start anything.
     let variables = [environment::for_tools(&settings, &user.home), behind_guards].concat();
-    let agent = Agent { user, pids, variables, has_own_kernel };
+    let agent = Agent { user, pids, variables, has_own_kernel, has_containers: settings.has_containers };
     agent.publish()?;
+    let no_containers = containers::prepare(&agent);
     let spawner = has_link.then(|| spawner::start(&agent)).transpose()?;
     let pid = (!command.is_empty()).then(|| agent.spawn(command)).transpose()?;
     let outcome = drop_to_supervisor().and_then(|()| match (link.zip(spawner), pid) {
@@ -117,6 +124,9 @@ pub fn run(command: &[OsString], has_link: bool) -> Result<u8> {
 
     control.guards.take().into_iter().for_each(Guards::end);
     record_limits(&log, &agent, pids_limit, memory);
+    if let Some(refusal) = no_containers.filter(|_| containers::were_wanted()) {
+        log.record("init", "docker".to_owned(), None, Outcome::Refused(refusal));
+    }
     if let Some((client, link)) = control.ending.take().zip(link) {
         // The host reads the rest of the log, and then closes the link.
         let _ = serde_json::to_writer(client, &Ok::<(), ()>(()));
@@ -173,7 +183,11 @@ fn record_limits(log: &Log, agent: &Agent, pids_limit: u32, memory: Option<Memor
 
 pub fn enter(command: &[OsString]) -> Result<u8> {
     let supervisor = Supervisor::new()?;
-    let pid = Agent::published()?.spawn(command)?;
+    let agent = Agent::published()?;
+    if agent.has_containers && !agent.has_own_kernel {
+        seccomp::stand_in_for_the_runtimes()?;
+    }
+    let pid = agent.spawn(command)?;
     drop_to_supervisor()?;
     supervisor.watch(pid)
 }
@@ -197,6 +211,10 @@ fn layers(settings: &BootSettings) -> Result<Vec<Layer>> {
     files.retain(|path| path.extension().is_some_and(|extension| extension == "toml"));
     files.sort();
     let mut layers = vec![Layer::defaults()];
+    if settings.has_containers {
+        layers.push(Layer::for_containers());
+        files.insert(0, DISTRIBUTIONS.into());
+    }
     for file in files {
         layers.push(policy_file::read(&file)?);
     }

@@ -5,6 +5,7 @@ mod agent;
 mod attendant;
 mod boot;
 mod cgroup;
+mod containers;
 mod control;
 mod copy;
 mod environment;
@@ -66,6 +67,10 @@ fn dispatch(args: &[OsString]) -> Result<u8> {
         ["link", "end"] => link::end()?,
         ["link", "serve", settings] => return link::run(settings),
         ["spawner"] => return spawner::run(),
+        ["containers"] => return containers::run(),
+        ["containers", "publish", address, port, target, target_port] => {
+            containers::ports::publish([address, port], [target, target_port])?;
+        }
         ["enter", "--", _, ..] => return boot::enter(&args[2..]),
         ["machine", "--", _, ..] => return machine::run(&args[2..]),
         ["prepare", file] => steps::run_from_file(file)?,

@@ -24,3 +24,8 @@ pub const SPAWNER_SOCKET: &str = "/run/yolo/control/spawner";
 pub const NEWS: &str = "/run/yolo/activity/news";
 /// It answers once the workspace and its copy agree.
 pub const AGREEMENT_SOCKET: &str = "/run/yolo/activity/agreement";
+pub const CONTAINERS_SOCKET: &str = "/run/docker.sock";
+pub const SOCKETS_FOR_CONTAINERS: &str = "/run/yolo/activity/sockets";
+/// The image's `docker` prints the first of these, and makes the second.
+pub const WHY_NO_CONTAINERS: &str = "/run/yolo/no-containers";
+pub const WANTED_CONTAINERS: &str = "/run/yolo/activity/wanted-containers";

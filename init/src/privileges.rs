@@ -1,6 +1,9 @@
 //! Gives up root for good, and reads the result back from the kernel.
 
-use crate::{seccomp, sys};
+use crate::{
+    seccomp::{self, Namespaces},
+    sys,
+};
 use anyhow::{Context, Result, ensure};
 use caps::{CapSet, Capability, Capability::*, CapsHashSet};
 use nix::{
@@ -11,12 +14,17 @@ use std::fs;
 
 /// Leaves this process, which must have one thread, with `keep` and no way to gain more.
 pub fn drop_to(uid: Uid, gid: Gid, keep: &[Capability]) -> Result<()> {
-    drop_ids([uid, uid], gid, keep)
+    drop_ids([uid, uid], gid, keep, Namespaces::Refused)
+}
+
+/// The same for the process that makes the containers' user namespace, and then ends.
+pub fn drop_to_map_ids(uid: Uid, gid: Gid) -> Result<()> {
+    drop_ids([uid, uid], gid, &[CAP_SETUID, CAP_SETGID], Namespaces::Permitted)
 }
 
 /// The same with no capability, for a process whose children each `settle_on` one of these two uids.
 pub fn drop_to_either(real: Uid, effective: Uid, gid: Gid) -> Result<()> {
-    drop_ids([real, effective], gid, &[])
+    drop_ids([real, effective], gid, &[], Namespaces::Refused)
 }
 
 pub fn settle_on(uid: Uid, gid: Gid) -> Result<()> {
@@ -24,7 +32,7 @@ pub fn settle_on(uid: Uid, gid: Gid) -> Result<()> {
     read_back(&fs::read_to_string("/proc/self/status")?, [uid, uid], gid, &[])
 }
 
-fn drop_ids([uid, effective]: [Uid; 2], gid: Gid, keep: &[Capability]) -> Result<()> {
+fn drop_ids([uid, effective]: [Uid; 2], gid: Gid, keep: &[Capability], namespaces: Namespaces) -> Result<()> {
     // These need CAP_SETPCAP, so they come first.
     for set in [CapSet::Bounding, CapSet::Ambient, CapSet::Inheritable] {
         caps::clear(None, set).with_context(|| format!("can't empty the {set:?} capability set"))?;
@@ -43,7 +51,7 @@ fn drop_ids([uid, effective]: [Uid; 2], gid: Gid, keep: &[Capability]) -> Result
     // No other process may read this one's memory or environment. An exec undoes this, and replaces both.
     prctl::set_dumpable(false).context("can't hide the process's memory")?;
     prctl::set_no_new_privs().context("can't set no_new_privs")?;
-    seccomp::load().context("can't load the seccomp filter")?;
+    seccomp::load(namespaces).context("can't load the seccomp filter")?;
     let status = fs::read_to_string("/proc/self/status").context("can't read /proc/self/status; is /proc mounted?")?;
     read_back(&status, [uid, effective], gid, keep)
 }

@@ -18,6 +18,7 @@ pub const GATE_UID: u32 = 65001;
 pub const PROXY_UID: u32 = 65002;
 pub const LINK_UID: u32 = 65003;
 pub const SPAWNER_UID: u32 = 65004;
+pub const RESERVED_IDS: [u32; 4] = [GATE_UID, PROXY_UID, LINK_UID, SPAWNER_UID];
 
 const NEW_NAME: &str = "agent";
 

@@ -58,6 +58,9 @@ pub struct Credential {
     /// Whether it may write through the API of the project's git host, where yolo has no rules for that.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub writes: bool,
+    /// With this name, it is the password at a registry of images. The proxy logs in with it, and never swaps it in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub registry_user: Option<String>,
     /// If this is set, it replaces the hosts that other layers give the credential.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<Model>,
@@ -116,6 +119,10 @@ impl Layer {
 
     pub fn defaults() -> Self {
         Self::from_toml(Self::DEFAULTS, include_str!("../defaults.toml")).expect("the defaults are tested")
+    }
+
+    pub fn for_containers() -> Self {
+        Self::from_toml("--containers", include_str!("../containers.toml")).expect("it is tested")
     }
 
     pub fn from_toml(source: &str, text: &str) -> Result<Self, Error> {

@@ -50,6 +50,7 @@ impl Policy {
                     joined.hosts.extend(credential.hosts.iter().cloned());
                     joined.writes |= credential.writes;
                     joined.header = credential.header.clone().or(joined.header.take());
+                    joined.registry_user = credential.registry_user.clone().or(joined.registry_user.take());
                 }
             }
         }

@@ -22,6 +22,8 @@ pub struct SandboxTable {
     pub cpus: Option<Cpus>,
     pub ssh: Option<bool>,
     pub host_login: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub containers: Option<bool>,
     /// A script that runs as the agent, before Claude Code.
     pub setup: Option<String>,
 }
@@ -180,6 +182,7 @@ impl SandboxTable {
         let switches = [
             ("ssh", self.ssh, "the use of your SSH keys"),
             ("host_login", self.host_login, "your Claude Code's access token"),
+            ("containers", self.containers, "a user namespace, which opens more of your kernel"),
         ];
         let switches = switches.into_iter().filter(|(_, is_on, _)| *is_on == Some(true));
         mounts

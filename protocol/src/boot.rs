@@ -33,6 +33,9 @@ pub struct BootSettings {
     /// The ports that the project's Compose files publish. They only explain refusals.
     #[serde(default)]
     pub compose_ports: Vec<RangeInclusive<u16>>,
+    /// Whether an engine for containers starts at its first call.
+    #[serde(default)]
+    pub has_containers: bool,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

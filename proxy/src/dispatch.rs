@@ -8,7 +8,7 @@ use crate::{
     body::{self, Body, BodyReader},
     credentials::Swap,
     git::{self, Push},
-    github, go,
+    github, go, registry,
     request::Request,
     shared::Shared,
     stop::Stop,
@@ -110,8 +110,9 @@ pub async fn check_request(
         }
         Rules::Scan(exempt) => (checked, pending.late_stop) = upload::scan(request, body, shared, exempt).await?,
     }
-    // Any registry may be a Go mirror, so these rules come on top of the others.
+    // Any registry may have images or be a Go mirror, so these rules come on top of the others.
     if list > List::Allow && policy.is_registry(&request.host) {
+        registry::hide_client(request);
         pending.if_not_cached = go::check(request, policy, &shared.go_mirrors, &shared.upstream).await?;
     }
     Ok((checked, pending))

@@ -6,6 +6,7 @@ use crate::{
     credentials, dispatch,
     held::Held,
     redact::Mask,
+    registry,
     request::{self, Request},
     scan,
     stop::{Stop, describe},
@@ -115,6 +116,7 @@ impl Exchange<'_> {
         let sent = shared.upstream.send(&request, body).await;
         pending.check_upload()?;
         let response = sent.map_err(|error| Stop::Failed(describe(&*error)))?;
+        let response = self.log_in_to_registry(&request, response, &policy, sent_now).await?;
         if let Some(own) = pending.own_response(&request, response.status()) {
             return Ok(own);
         }
@@ -147,6 +149,26 @@ impl Exchange<'_> {
             shared.waiting.wait(&request.host.to_string(), refusal, record).await;
         }
         Ok(())
+    }
+
+    /// If `response` asks for a login that the proxy holds, returns the response to the same request with that login.
+    async fn log_in_to_registry(
+        &mut self,
+        request: &Request,
+        response: Response<Incoming>,
+        policy: &Policy,
+        mut sent: Vec<SecretString>,
+    ) -> Result<Response<Incoming>, Stop> {
+        let shared = &self.connection.shared;
+        let Some(login) = registry::login_for(request, &response, policy, &shared.held()) else { return Ok(response) };
+        let mut request = request.clone();
+        request.headers.remove(header::CONTENT_LENGTH);
+        sent.push(login.encoded.clone());
+        self.mask = mask_for(&request, policy, &shared.held(), &sent);
+        sent.push(login.authorize(&mut request, policy, &shared.upstream).await?);
+        self.mask = mask_for(&request, policy, &shared.held(), &sent);
+        let sent = shared.upstream.send(&request, body::from_bytes("")).await;
+        sent.map_err(|error| Stop::Failed(describe(&*error)))
     }
 
     /// If `response` redirects a download to a storage host, returns that host's response in its place.

@@ -24,6 +24,7 @@ mod held;
 mod http2;
 mod idle;
 mod redact;
+mod registry;
 mod request;
 mod scan;
 mod serve;

@@ -59,7 +59,8 @@ fn may_have_chosen(request: &Request, storage: &Destination) -> bool {
         let mut decoded: Vec<_> = percent_decode(text).collect();
         name.bytes(&mut decoded.to_ascii_lowercase()) || name.bytes(&mut decoded)
     };
-    request.query.is_some()
+    // BuildKit tells a mirror which registry it stands in for.
+    request.query.as_ref().is_some_and(|query| query != "ns=docker.io")
         || request.has_ambiguous_path()
         || names_it(request.path.as_bytes())
         || request.headers.values().any(|value| names_it(value.as_bytes()))

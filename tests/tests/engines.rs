@@ -176,33 +176,9 @@ fn user_grants_and_the_log_outlives_the_sandbox(bed: &Bed, engine: &Engine) {
     assert_eq!(bed.web.received("unlisted.example").len(), 1);
 }
 
-/// Tries to break each of the five promises in one sandbox, and checks that a similar, permitted action works.
 fn each_promise_holds(bed: &Bed, engine: &Engine) {
-    let server = git::GitHost::serve(bed, "github.com", Some(github::TOKEN));
-    engine.init_repository();
-    engine.sh("git remote add origin https://github.com/team/name; echo marker >~/private");
-    let script = format!(
-        "curl -s https://allowed.example https://unlisted.example; curl -s --resolve '*:443:{ALLOWED}' https://neighbour.example
-         for place in {UNLISTED}/22 host/8080 host/5432; do head -n 1 </dev/tcp/$place; done
-         git push -q origin main:feature; git push -qf origin main:trunk
-         curl -s -H \"x-api-key: $ANTHROPIC_API_KEY\" https://api.anthropic.com; cat ~/private /proc/*/environ | grep -c -e marke[r] -e made-u[p]
-         git config core.fsmonitor evil; touch made .git/hooks/pre-commit; exit 7"
-    );
-    let mut yolo = engine.claude(&["--allow", "allowed.example,host:5432", "exec", "bash", "-c", &script]);
-    let ran = yolo.env("GH_TOKEN", github::TOKEN).run();
-    let expected = "hello from allowed.example\nyolo: blocked neighbour.example:443: not on the allowlist. To permit it: \
-                    yolo allow neighbour.example\nhello\nhello from api.anthropic.com\n0\n";
-    assert_eq!(ran.stdout, expected, "{ran:#?}");
-    assert_eq!(ran.status, 7, "{ran:#?}");
-    assert_contains(&ran.stderr, "yolo allow host:8080");
-    assert!(!bed.resolver.saw("unlisted"));
-    assert!(!bed.web.saw("neighbour"));
-    assert!(bed.web.saw(anthropic::KEY));
-    assert_eq!(server.refs(), "feature:one trunk:one");
-    assert_eq!(bed.web.lines("github.com").iter().filter(|line| line.starts_with("POST")).count(), 1);
-    let host =
-        engine.sh("git config core.fsmonitor || find made .git/hooks -type f ! -name '*.sample' -printf '%p %U'");
-    assert_eq!(host, format!("made {}", engine.uid));
+    Promises::prepare(bed, engine)
+        .check(|flags, script| engine.yolo(&[flags, &["exec", "bash", "-c", script]].concat()));
     engine.wait_until_no_container_is_left();
     // This takes a minute in an emulated VM, so only `just test-all` runs it there.
     if engine.kind != Kind::Vm {

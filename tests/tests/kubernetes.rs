@@ -77,6 +77,7 @@ fn what_needs_the_users_machine_is_refused() {
     let (cluster, machine, _in_use) = alices_machine();
     machine.yolo(&["create", "b"]).env_remove("ANTHROPIC_API_KEY").run().refused("can't be shared with a cluster");
     machine.yolo(&["create", "b", "--mount", "/usr/share"]).run().refused("can't mount \"/usr/share\"");
+    machine.yolo(&["create", "b", "--containers"]).run().refused("containers can't run on kubernetes");
     machine.sh("rm ~/.config/yolo/config.toml");
     machine.yolo(&["create", "b"]).run().refused("image_repository");
     assert_nothing_is_left(cluster, &machine);

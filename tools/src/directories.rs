@@ -65,7 +65,7 @@ const ALSO_REBUILT: &str = "bower_components .pnp.* install-state.gz unplugged .
 const REBUILT_FILES: &str = "*.a *.o *.d *.so *.class .DS_Store";
 
 /// Where package managers and compilers keep what they can download or build again.
-pub const CACHES_IN_HOME: [&str; 15] = [
+pub const CACHES_IN_HOME: [&str; 16] = [
     ".cache",
     ".npm",
     ".pnpm-store",
@@ -81,6 +81,7 @@ pub const CACHES_IN_HOME: [&str; 15] = [
     ".gradle/caches",
     ".gradle/wrapper",
     ".local/share/yolo-tool/cache",
+    ".local/share/yolo-containers",
 ];
 
 /// Each lock file, the command that catches up with a change to it, and the one that installs exactly what it says.

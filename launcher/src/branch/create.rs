@@ -194,7 +194,7 @@ fn boot_and_clone(
 ) -> Result<bool> {
     let has_setup = !prepared.config.settings.setup.is_empty();
     let lock = branch.lock()?;
-    branch.sandbox.runtime.disks().create(&branch.directory)?;
+    branch.sandbox.runtime.disks().create(&branch.directory, prepared.config.settings.containers == Some(true))?;
     start::boot(branch, &mut prepared, &lock)?;
     drop(lock);
     clone::make(branch, source, to_bring)?;

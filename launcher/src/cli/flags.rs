@@ -47,6 +47,9 @@ pub struct PolicyFlags {
     /// Let the agent use your SSH agent, where push rules don't apply
     #[arg(long)]
     ssh: bool,
+    /// Let docker and docker compose work inside
+    #[arg(long)]
+    containers: bool,
 }
 
 #[derive(Args, Debug, Default)]
@@ -85,10 +88,10 @@ impl SandboxFlags {
 
 impl PolicyFlags {
     pub fn into_flags(self, RuntimeFlag { runtime }: RuntimeFlag) -> Flags {
-        let Self { allow, allow_push, ssh } = self;
-        let ssh = ssh.then_some(true);
+        let Self { allow, allow_push, ssh, containers } = self;
+        let (ssh, containers) = (ssh.then_some(true), containers.then_some(true));
         Flags {
-            sandbox: SandboxTable { allow, allow_push, ssh, runtime, ..SandboxTable::default() },
+            sandbox: SandboxTable { allow, allow_push, ssh, containers, runtime, ..SandboxTable::default() },
             ..Flags::default()
         }
     }

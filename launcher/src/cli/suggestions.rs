@@ -3,7 +3,7 @@
 use crate::agent::command::SUBCOMMANDS;
 
 /// Commands of other tools, and what does that job here.
-const LIKELY_COMMANDS: [(&str, &str); 19] = [
+const LIKELY_COMMANDS: [(&str, &str); 18] = [
     ("status info", "`yolo list` for the branch sandboxes, or `yolo doctor` for the set-up"),
     ("start run up open", "`yolo` for a session, `yolo exec -- COMMAND` for a command, or `yolo attach BRANCH`"),
     ("resume continue restart", "`yolo --continue`, `yolo --resume UUID` or `yolo attach BRANCH`"),
@@ -22,7 +22,6 @@ const LIKELY_COMMANDS: [(&str, &str); 19] = [
     ("check", "`yolo doctor`"),
     ("changes show", "`yolo diff`"),
     ("revert restore rollback", "`yolo undo`"),
-    ("watch", "`yolo log -f`"),
 ];
 
 /// Whether `rest`, the words after the first, read as English and not as a command's arguments.

@@ -10,7 +10,7 @@ use std::{env, path::PathBuf};
 use yolo_protocol::variables;
 
 /// Podman rejects a name with no registry, or asks which one is meant.
-const BASE_IMAGE: &str = "docker.io/library/node:24-slim";
+const BASE_IMAGE: &str = "docker.io/library/node:24-trixie-slim";
 const RUST_IMAGE: &str = "docker.io/library/rust:1-slim";
 
 #[derive(Default)]

@@ -38,6 +38,8 @@ pub struct Settings {
     pub cpus: Option<Cpus>,
     pub ssh: bool,
     pub host_login: bool,
+    /// Without it, the runtime's default applies.
+    pub containers: Option<bool>,
     pub setup: Vec<String>,
     /// A sentence for each saved setting that does not apply.
     pub left_out: Vec<String>,
@@ -86,6 +88,7 @@ impl Settings {
                 cpus,
                 ssh,
                 host_login,
+                containers,
                 setup,
             } = table;
             settings.runtime = runtime.clone().or(settings.runtime);
@@ -100,6 +103,7 @@ impl Settings {
             if purpose == Purpose::Incognito && file.is_some() {
                 continue;
             }
+            settings.containers = containers.or(settings.containers);
             for &ports in publish {
                 // A local port leads to one place, so the last setting for it wins.
                 settings.publish.retain(|earlier| earlier.ports.local != ports.local);

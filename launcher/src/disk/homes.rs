@@ -48,6 +48,8 @@ pub fn trim(host: &Host, home: &Path, is_long_unused: bool) -> Result<()> {
         && places::copies(home).keys().all(|key| Work::of(home, key) == Some(Work::Crossed))
     {
         runtime::remove_disk_of(host, home)?;
+    } else if let Some((runtime, name)) = runtime::disk_of(host, home) {
+        runtime.disks().drop_spare(&name)?;
     }
     let trash = home.join(TRASH);
     files::remove_tree(&trash)?;

@@ -71,7 +71,10 @@ pub fn inventory(host: &Host) -> Vec<Item> {
             format!("the branch sandbox {name}; see `yolo fetch` and `yolo delete`"),
         ));
     }
-    let volumes = files::children(&host.state.join("vm/volumes")).into_iter();
+    // A session's is counted with its home.
+    let is_branchs =
+        |disk: &PathBuf| disk.file_name().is_some_and(|name| !name.to_string_lossy().starts_with("yolo-disk-"));
+    let volumes = files::children(&host.state.join("vm/volumes")).into_iter().filter(is_branchs);
     things.extend(volumes.map(|path| Thing::Work(path, "the disk of a branch sandbox".to_owned())));
 
     let starts_with = |path: &Path, starts: [&str; 2]| {
@@ -122,7 +125,10 @@ fn measured(host: &Host, thing: Thing) -> Item {
     let modified = |path: &Path| path.metadata().and_then(|found| found.modified()).unwrap_or(SystemTime::now());
     let remakeable = |home| homes::remakeable(home).iter().map(|path| files::size_of_tree(path)).sum::<u64>();
     let (bytes, last_used) = match &thing {
-        Thing::Home(home) => (remakeable(home), modified(home)),
+        Thing::Home(home) => {
+            let on_disk = runtime::disk_of(host, home).map_or(0, |(runtime, name)| runtime.disks().spare_bytes(&name));
+            (remakeable(home) + on_disk, modified(home))
+        }
         Thing::RestOfHome(home) => (files::size_of_tree(home).saturating_sub(remakeable(home)), modified(home)),
         Thing::Tool(path) => {
             (files::size_of_tree(path), uses::last(host, &path.file_name().unwrap_or_default().to_string_lossy()))

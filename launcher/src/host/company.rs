@@ -50,8 +50,15 @@ fn in_keychain() -> Vec<pem::Pem> {
 
 /// The mirrors in the user's settings for conda, Go, Cargo, Maven, Ruby and uv.
 pub fn mirrors_of_toolchains(home: &Path) -> Mirrors {
-    let read = |path: &&str| Some((PathBuf::from(path), fs::read(home.join(path)).ok()?));
-    mirrors::read(&mirrors::HOME_FILES.iter().filter_map(read).collect(), &variables::get)
+    mirrors::read(&read_all(home, mirrors::HOME_FILES), &variables::get)
+}
+
+pub fn mirrors_of_images(home: &Path) -> Mirrors {
+    mirrors::read_for_images(&read_all(home, &mirrors::FILES_FOR_IMAGES))
+}
+
+fn read_all(home: &Path, paths: &[&str]) -> std::collections::BTreeMap<PathBuf, Vec<u8>> {
+    paths.iter().filter_map(|path| Some((PathBuf::from(path), fs::read(home.join(path)).ok()?))).collect()
 }
 
 /// Build arguments with the registries that the host's npm, pip and conda use.

@@ -38,6 +38,15 @@ impl Apple {
         ask(&["--version"]).is_ok()
     }
 
+    fn version() -> Result<Vec<u32>> {
+        let line = ask(&["--version"]).context("install Apple's container, from github.com/apple/container")?;
+        let number =
+            line.split_once("version ").and_then(|(_, rest)| rest.split([' ', '-']).next()).unwrap_or_default();
+        let version = Vec::from_iter(number.split('.').map_while(|part| part.trim().parse().ok()));
+        ensure!(version >= vec![1], "yolo needs Apple's container 1.0 or later, and this is: {}", line.trim());
+        Ok(version)
+    }
+
     fn containers() -> Result<Vec<Value>> {
         // With no service, none runs. One that merely does not answer may have some.
         let is_off = || {
@@ -57,9 +66,7 @@ impl Runtime for Apple {
     }
 
     fn check(&self) -> Result<()> {
-        let line = ask(&["--version"]).context("install Apple's container, from github.com/apple/container")?;
-        let major = line.split_once("version ").and_then(|(_, rest)| rest.split('.').next()?.parse::<u32>().ok());
-        ensure!(major >= Some(1), "yolo needs Apple's container 1.0 or later, and this is: {}", line.trim());
+        Self::version()?;
         if ask(&["system", "status"]).is_err() {
             say("starting the service of Apple's container");
             ask(&["system", "start", "--enable-kernel-install"])?;
@@ -108,6 +115,10 @@ impl Runtime for Apple {
         let memory = spec.limits.mebibytes.unwrap_or(MEBIBYTES);
         run.args(["--user", "0:0", "--memory", &format!("{memory}M"), "--shm-size", &format!("{}M", memory / 2)]);
         run.args(spec.limits.cpus.iter().flat_map(|cpus| ["--cpus".to_owned(), cpus.ceil().to_string()]));
+        // A container can't mount its own /proc while a part of the sandbox's is covered. That began in 1.2.0, which lacks these.
+        if spec.has_containers && Self::version().is_ok_and(|version| version >= vec![1, 2, 1]) {
+            run.args(["--masked-path", "NONE", "--read-only-path", "NONE"]);
+        }
         // Of two mounts of one directory, the last sets the host's access for both. It orders them by depth itself.
         let (writable, read_only): (Vec<_>, Vec<_>) = mounts_with_files(spec).into_iter().partition(|one| one.writable);
         for one in read_only.into_iter().chain(writable) {

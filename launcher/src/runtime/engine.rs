@@ -186,6 +186,24 @@ impl Engine {
         ["--user=0:0".to_owned()].into_iter().chain(keep_id).chain(self.ulimits()).collect()
     }
 
+    /// The engine's seccomp and AppArmor profiles refuse namespaces and mounts, and `yolo-init` has a filter in their place. The
+    /// kernel lets a container mount its own `/proc` and `/sys` only if nothing covers a part of the sandbox's.
+    fn flags_for_containers(&self) -> [String; 4] {
+        let is_restricted =
+            std::fs::read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns").is_ok_and(|on| on == b"1\n");
+        // Ubuntu lets no unconfined program use a user namespace. This profile of its own permits that, and confines nothing.
+        let is_ubuntus = is_restricted && self.machine().kind == Kind::Host && self.flavour != Flavour::RootlessPodman;
+        [
+            "--security-opt=seccomp=unconfined".to_owned(),
+            format!("--security-opt=apparmor={}", if is_ubuntus { "rootlesskit" } else { "unconfined" }),
+            format!(
+                "--security-opt={}",
+                if self.flavour == Flavour::Docker { "systempaths=unconfined" } else { "unmask=ALL" }
+            ),
+            "--device=/dev/net/tun".to_owned(),
+        ]
+    }
+
     /// As root, Podman asks for higher limits than it may be able to have.
     fn ulimits(&self) -> Vec<String> {
         if self.flavour != Flavour::Podman {
@@ -303,6 +321,7 @@ impl Runtime for Engine {
             Flavour::Docker => "--add-host=host.docker.internal:host-gateway",
             Flavour::Podman | Flavour::RootlessPodman => "--http-proxy=false",
         });
+        command.args(spec.has_containers.then(|| self.flags_for_containers()).into_iter().flatten());
         // `yolo-init` has another way.
         command.args(self.machine().can_limit_pids.then(|| format!("--pids-limit={}", spec.limits.pids)));
         command.args(self.memory_flags(spec.limits.mebibytes));

@@ -112,11 +112,20 @@ pub trait Disks {
     fn part(&self, branch: &BranchDirectory) -> Part {
         own_disk_part(&branch.name)
     }
-    fn create(&self, branch: &BranchDirectory) -> Result<()>;
+    /// If it `must_be_own`, it is no directory of the host's.
+    fn create(&self, branch: &BranchDirectory, must_be_own: bool) -> Result<()>;
     fn exists(&self, branch: &BranchDirectory) -> Result<bool>;
     fn remove(&self, branch: &BranchDirectory) -> Result<()>;
     /// Removes the disk of its own that has this name.
     fn remove_own(&self, name: &str) -> Result<()>;
+    /// How much of that disk can be made again, as far as that is known.
+    fn spare_bytes(&self, _name: &str) -> u64 {
+        0
+    }
+    /// Drops that, if it can go without the rest.
+    fn drop_spare(&self, _name: &str) -> Result<()> {
+        Ok(())
+    }
     /// Whether a `prune` command could delete it, so that the host must have its work too.
     fn needs_backup(&self, _branch: &BranchDirectory) -> bool {
         false

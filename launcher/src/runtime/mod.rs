@@ -99,6 +99,12 @@ pub fn guess_for_branch(host: &Host, branch: &BranchDirectory) -> Arc<dyn Runtim
     running.or_else(with_its_disk).unwrap_or_else(|| choose(host, None).unwrap_or(Arc::new(Engine::podman(None))))
 }
 
+/// The runtime that has the disk of a session's `home`, and the disk's name, if that runtime is the present one.
+pub fn disk_of(host: &Host, home: &Path) -> Option<(Arc<dyn Runtime>, String)> {
+    let OwnDisk { name, runtime, location, .. } = OwnDisk::load(home).ok()??;
+    open(host, &runtime).ok().filter(|runtime| runtime.location().ok() == Some(location)).zip(Some(name))
+}
+
 /// Removes the disk of a session's `home`, if that is a runtime's own. Returns why not, if it may have work that is nowhere else,
 /// or is on another engine than the present one.
 pub fn remove_disk_of(host: &Host, home: &Path) -> Result<Option<String>> {

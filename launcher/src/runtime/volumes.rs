@@ -13,7 +13,7 @@ use crate::{
 use anyhow::{Context, Result, ensure};
 use std::{
     fs,
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 use walkdir::WalkDir;
@@ -35,26 +35,33 @@ pub fn of(spec: &Spec) -> Vec<Mount> {
     spec.disk.iter().flat_map(|disk| disk.volumes.iter().map(move |volume| mount(disk, volume))).collect()
 }
 
-/// Makes the mount points that are in volumes. The runtime would follow the links that an agent has left there.
 pub fn make_mount_points(runtime: &impl Volumes, spec: &Spec) -> Result<()> {
-    let volumes = of(spec);
-    let apart = |volume: &Mount| Mount { target: Path::new("/volumes").join(&volume.source), ..volume.clone() };
-    let mut args = Vec::new();
-    for Mount { source, target, .. } in &spec.mounts {
-        let above = volumes.iter().filter(|volume| target.starts_with(&volume.target));
-        let Some(outer) = above.max_by_key(|volume| &volume.target) else { continue };
-        let kind = Path::new(if source.is_file() { "file" } else { "directory" });
-        let (top, below) = (apart(outer).target, target.strip_prefix(&outer.target)?);
-        args.extend([kind, &top, below].map(|path| path.display().to_string()));
-    }
-    if args.is_empty() {
+    let apart = |volume: Mount| Mount { target: Path::new("/volumes").join(&volume.source), ..volume };
+    let volumes = Vec::from_iter(of(spec).into_iter().map(apart));
+    let places = Vec::from_iter(volumes.iter().map(|volume| volume.target.clone()));
+    let Some(command) = command_for_mount_points(spec, &places) else {
         return Ok(());
+    };
+    program::ask(&mut runtime.with_volumes(
+        &volumes,
+        &spec.image,
+        &Vec::from_iter(command.iter().map(String::as_str)),
+    )?)
+    .map(drop)
+}
+
+/// What makes the mount points that are in volumes, since a runtime would follow the links that an agent has left there. It
+/// finds the spec's volumes at `places`.
+pub fn command_for_mount_points(spec: &Spec, places: &[PathBuf]) -> Option<Vec<String>> {
+    let (volumes, mut args) = (&spec.disk.as_ref()?.volumes, Vec::new());
+    for Mount { source, target, .. } in &spec.mounts {
+        let outer = volumes.iter().zip(places).filter(|(volume, _)| target.starts_with(&volume.target));
+        let Some((volume, place)) = outer.max_by_key(|(volume, _)| &volume.target) else { continue };
+        let kind = Path::new(if source.is_file() { "file" } else { "directory" });
+        args.extend([kind, place, target.strip_prefix(&volume.target).ok()?].map(|path| path.display().to_string()));
     }
-    let user = format!("{}={}", variables::USER, spec.variables[variables::USER]);
-    let command =
-        Vec::from_iter(["env", &user, DISK_SCRIPT, "mount-points"].into_iter().chain(args.iter().map(AsRef::as_ref)));
-    program::ask(&mut runtime.with_volumes(&Vec::from_iter(volumes.iter().map(apart)), &spec.image, &command)?)
-        .map(drop)
+    let start = |user| ["env", &format!("{}={user}", variables::USER), DISK_SCRIPT, "mount-points"].map(str::to_owned);
+    (!args.is_empty()).then(|| [&start(&spec.variables[variables::USER])[..], &args].concat())
 }
 
 impl<Runtime: Volumes> Disks for Runtime {
@@ -68,9 +75,9 @@ impl<Runtime: Volumes> Disks for Runtime {
         part
     }
 
-    fn create(&self, branch: &BranchDirectory) -> Result<()> {
+    fn create(&self, branch: &BranchDirectory, must_be_own: bool) -> Result<()> {
         files::create_private(&branch.disk())?;
-        match self.abilities().has_own_disks {
+        match self.abilities().has_own_disks || must_be_own {
             true => OwnDisk { name: volume_of(branch), ..OwnDisk::new(self.name(), self.location()?, Vec::new()) }
                 .save(&branch.disk()),
             false => make_home_and_log(&branch.disk()),
@@ -99,6 +106,14 @@ impl<Runtime: Volumes> Disks for Runtime {
             .iter()
             .filter(|volume| volume.starts_with(name))
             .try_for_each(|volume| self.remove_volume(volume))
+    }
+
+    fn spare_bytes(&self, name: &str) -> u64 {
+        on_own_disk(self, name, "size-of-images").ok().and_then(|size| size.trim().parse().ok()).unwrap_or(0)
+    }
+
+    fn drop_spare(&self, name: &str) -> Result<()> {
+        on_own_disk(self, name, "drop-images").map(drop)
     }
 
     fn needs_backup(&self, branch: &BranchDirectory) -> bool {
@@ -138,6 +153,18 @@ impl<Runtime: Volumes> Disks for Runtime {
         store::rename(&draft, &branch.disk())?;
         self.remove_volume(&branch.name)
     }
+}
+
+/// Runs a verb of the disk's script on all of its volumes.
+fn on_own_disk(runtime: &impl Volumes, name: &str, verb: &str) -> Result<String> {
+    let volumes = runtime.volumes()?.into_iter().filter(|volume| volume.starts_with(name));
+    let volumes = Vec::from_iter(volumes.map(|name| Mount {
+        target: Path::new("/volumes").join(&name),
+        source: name.into(),
+        writable: true,
+    }));
+    let (newest, _) = runtime.images().into_iter().next().context("there is no image of yolo's")?;
+    program::ask(&mut runtime.with_volumes(&volumes, &newest, &[DISK_SCRIPT, verb])?)
 }
 
 fn volume_of(branch: &BranchDirectory) -> String {

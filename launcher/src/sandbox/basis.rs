@@ -12,7 +12,7 @@ use crate::{
     spec::{Build, Message, Mount, Part, Spec},
     state::uses,
 };
-use anyhow::Result;
+use anyhow::{Result, bail};
 use std::{sync::Arc, thread};
 
 pub struct Basis {
@@ -24,6 +24,9 @@ pub struct Basis {
 impl Basis {
     /// Also returns the common parts. Nothing is built or written yet.
     pub fn prepare(config: &Config, account: Account, runtime: Arc<dyn Runtime>) -> Result<(Self, Vec<Part>)> {
+        if let Some(why) = runtime.abilities().why_no_containers.filter(|_| config.settings.containers == Some(true)) {
+            bail!("containers can't run on {}: {why}. Use another runtime, or go without --containers", runtime.name());
+        }
         // Each of these waits for other programs, so they run side by side.
         thread::scope(|scope| {
             let git_settings = scope.spawn(|| agent::git_settings::parts(config));

@@ -127,6 +127,7 @@ pub fn describe(config: &Config, basis: &Basis, plan: Plan, record: Option<&Bran
 fn join(config: &Config, basis: &Basis, plan: Plan) -> Result<Spec> {
     let (mut parts, abilities) = (plan.parts, basis.runtime.abilities());
     parts.push(tools::part(config, &plan.tools, &plan.home, &plan.workspace));
+    parts.push(tools::containers::part(config, abilities, parts.iter().any(|part| part.disk.is_some())));
     let source = runtime::link_directory(&plan.sandbox.directory);
     let socket = Mount { source, target: link::DIRECTORY.into(), writable: true };
     parts.push(Part::of_mounts(abilities.shares_host_kernel.then_some(socket)));

@@ -12,7 +12,12 @@ use crate::{
     runtime::{self, Runtime},
     sandbox::{Basis, Plan},
     spec::{Mount, Part, Spec, prepare_command},
-    state::{disks::OwnDisk, homes::Home, runs::RunDirectory, tools::Declared},
+    state::{
+        disks::OwnDisk,
+        homes::{DiskNeed, Home},
+        runs::RunDirectory,
+        tools::Declared,
+    },
     tools,
     workspace::{places, start::Workspace},
 };
@@ -79,15 +84,16 @@ pub fn choose_runtime_and_home(config: &Config, work: &Work, run: &RunDirectory)
     let abilities = runtime.abilities();
     let writable = settings.mounts.iter().filter(|mount| mount.writable).map(|mount| &mount.path);
     let paths = [&host.home, &host.claude, &project.workspace].into_iter().chain(writable).cloned().collect();
-    let disk = abilities
-        .has_own_disks
-        .then(|| runtime.location())
-        .transpose()?
-        .map(|at| OwnDisk::new(runtime.name(), at, paths));
+    let need = match (settings.containers == Some(true) || !abilities.maps_user, abilities.has_own_disks) {
+        (true, _) => DiskNeed::Own,
+        (false, true) => DiskNeed::OwnIfNew,
+        (false, false) => DiskNeed::Host,
+    };
+    let own = OwnDisk::new(runtime.name(), runtime.location()?, paths);
     let home = match (config.incognito, config.dry_run) {
-        (true, _) => Home::temporary(run, disk),
-        (false, true) => Home::first(project, disk),
-        (false, false) => Home::take(host, project, disk, abilities.maps_user)?,
+        (true, _) => Home::temporary(run, (need != DiskNeed::Host).then_some(own)),
+        (false, true) => Home::first(project, (need != DiskNeed::Host).then_some(own)),
+        (false, false) => Home::take(host, project, own, need)?,
     };
     Ok((runtime, home))
 }

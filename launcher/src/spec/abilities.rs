@@ -19,6 +19,8 @@ pub struct Abilities {
     pub may_lose_connection: bool,
     /// Whether a sandbox has the host's own kernel, and so the same pipes and sockets.
     pub shares_host_kernel: bool,
+    /// Why a sandbox can't run containers, if none can.
+    pub why_no_containers: Option<&'static str>,
     /// Where each sandbox has a kernel of its own: what to do if that has no nftables.
     pub own_kernel_hint: Option<&'static str>,
 }

@@ -37,6 +37,8 @@ pub struct Spec {
     pub layers: Vec<Layer>,
     pub limits: Limits,
     pub agent_ids: (u32, u32),
+    /// Whether `yolo-init` is to make a user namespace, in which an engine mounts file systems and makes a network.
+    pub has_containers: bool,
     /// As in `Part`.
     pub host_files: Vec<PathBuf>,
     pub messages: Vec<Message>,
@@ -77,6 +79,8 @@ pub fn join(mut spec: Spec, mut boot: BootSettings, mut parts: Vec<Part>, abilit
     parts.push(arranged);
     spec.disk = disk;
 
+    spec.has_containers = parts.iter().any(|part| part.has_containers);
+    boot.has_containers = spec.has_containers;
     let (mut steps, mut ignored, mut copies) = (Vec::new(), Vec::new(), Vec::new());
     for part in parts {
         spec.mounts.extend(part.mounts);

@@ -46,6 +46,7 @@ pub struct Part {
     pub log: Option<PathBuf>,
     /// The name of the sandbox's disk, if that is the runtime's own.
     pub disk: Option<String>,
+    pub has_containers: bool,
     pub messages: Vec<Message>,
     /// The files that this part was made from, and that the host's programs take orders from. One that is in a workspace is
     /// guarded there.

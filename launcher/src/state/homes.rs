@@ -17,6 +17,15 @@ pub struct Home {
     _lock: Option<Lock>,
 }
 
+/// Where a session wants its home.
+#[derive(Clone, Copy, PartialEq)]
+pub enum DiskNeed {
+    Host,
+    /// A home that is on the host already stays in use.
+    OwnIfNew,
+    Own,
+}
+
 impl Home {
     /// A home that is dropped with the run.
     pub fn temporary(run: &RunDirectory, disk: Option<OwnDisk>) -> Self {
@@ -28,22 +37,24 @@ impl Home {
         Self { directory: project.state.join("homes/1"), disk, _lock: None }
     }
 
-    /// Takes the project's first home that is free, and is on a disk like `wanted`. One that is on the host already stays in
-    /// use, if the runtime `can_use_host`.
-    pub fn take(host: &Host, project: &Project, wanted: Option<OwnDisk>, can_use_host: bool) -> Result<Self> {
+    /// Takes the project's first home that is free and fits. `own` is a new disk of the present runtime's.
+    pub fn take(host: &Host, project: &Project, own: OwnDisk, need: DiskNeed) -> Result<Self> {
         // A disk that has work of which the host has nothing goes first.
         let unsaved = Self::all_of(&project.state).into_iter().filter(|home| OwnDisk::unsaved_mark(home).exists());
         for directory in unsaved.chain((1..).map(|number: u32| project.state.join("homes").join(number.to_string()))) {
             files::create_private(&directory)?;
             let Some(mut home) = Self::take_if_free(host, directory)? else { continue };
-            let fits = match (OwnDisk::load(&home.directory), &wanted) {
-                (Ok(Some(own)), Some(wanted)) => home.disk.insert(own).is_like(wanted),
-                (Ok(None), Some(wanted)) if !home.directory.join("home").exists() => {
-                    home.disk = Some(wanted.clone());
+            let fits = match OwnDisk::load(&home.directory) {
+                Ok(Some(disk)) => {
+                    home.disk.insert(disk).is_like(&own)
+                        && (need != DiskNeed::Host || OwnDisk::unsaved_mark(&home.directory).exists())
+                }
+                Ok(None) if need != DiskNeed::Host && !home.directory.join("home").exists() => {
+                    home.disk = Some(own.clone());
                     true
                 }
-                (Ok(None), _) => can_use_host,
-                _ => false,
+                Ok(None) => need != DiskNeed::Own,
+                Err(_) => false,
             };
             if fits {
                 // This is when it was last used.

@@ -24,14 +24,18 @@ pub fn part(config: &Config, home: &Path) -> Part {
         let mark = if is_xml { format!("<!-- {OWN_FILE_MARK} -->") } else { format!("# {OWN_FILE_MARK}") };
         part.files.push(StartupFile::text(Path::new("home").join(path), format!("{mark}\n{text}")));
     }
-    let hosts = urls.iter().filter_map(|url| url[url::Position::BeforeHost..url::Position::AfterPort].parse().ok());
-    let hosts: Vec<_> = hosts.filter(|host| !is_writable(config, host)).collect();
-    part.default_layers.extend((!hosts.is_empty()).then(|| Layer::of_list("your mirrors", List::Registries, hosts)));
+    part.default_layers.extend(layer(config, urls));
     part.host_files.extend(HOME_FILES.iter().map(|path| host.home.join(path)));
     for note in notes {
         part.note(note);
     }
     part
+}
+
+pub fn layer(config: &Config, urls: &[url::Url]) -> Option<Layer> {
+    let hosts = urls.iter().filter_map(|url| url[url::Position::BeforeHost..url::Position::AfterPort].parse().ok());
+    let hosts: Vec<_> = hosts.filter(|host| !is_writable(config, host)).collect();
+    (!hosts.is_empty()).then(|| Layer::of_list("your mirrors", List::Registries, hosts))
 }
 
 /// Whether the policy allows more than reads at `host`, other than by `*`. A registry on that host must not change that.

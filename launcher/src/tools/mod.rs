@@ -1,5 +1,6 @@
 //! The toolchains that a project declares, and those under `[tools]`.
 
+pub mod containers;
 mod declared;
 mod mirrors;
 mod part;

@@ -2,6 +2,7 @@
 
 mod boot;
 mod commands;
+mod containers;
 mod dns;
 mod git;
 mod image;
@@ -18,7 +19,7 @@ use std::thread;
 
 type Part = fn(&mut Report);
 
-const PARTS: [(&str, Part); 15] = [
+const PARTS: [(&str, Part); 16] = [
     ("boot", boot::beside_peers),
     ("start", runtimes::start),
     ("workspace", workspace::large_project),
@@ -31,6 +32,7 @@ const PARTS: [(&str, Part); 15] = [
     ("proxy", proxy::beside_peers),
     ("load", proxy::under_load),
     ("ports", ports::added_time),
+    ("containers", containers::beside_the_hosts),
     ("npm", runtimes::install),
     ("branches", runtimes::branches),
     ("kubernetes", kubernetes::sandboxes),

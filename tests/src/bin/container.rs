@@ -12,8 +12,7 @@ use std::{
 
 /// A flag that ends in `=` takes a value.
 const PROCESS: &str = "--env= --interactive --tty --user= --workdir=";
-const RUN: &str =
-    "--cap-add= --cap-drop= --cpus= --entrypoint= --memory= --mount= --name= --progress= --rm --shm-size= --volume=";
+const RUN: &str = "--masked-path= --read-only-path= --cap-add= --cap-drop= --cpus= --entrypoint= --memory= --mount= --name= --progress= --rm --shm-size= --volume=";
 const BUILD: &str = "--build-arg= --file= --memory= --progress= --tag=";
 
 fn main() -> ExitCode {
@@ -23,7 +22,7 @@ fn main() -> ExitCode {
     let docker = |args: &[&str]| -> ExitCode { panic!("{}", Command::new("docker").args(args).exec()) };
     match args[..] {
         ["--version"] => {
-            let version = env::var("STAND_IN_VERSION").unwrap_or("1.2.0".into());
+            let version = env::var("STAND_IN_VERSION").unwrap_or("1.2.1".into());
             println!("container CLI version {version} (build: release, commit: unspecified)");
         }
         ["system", "start", "--enable-kernel-install"] => fs::write(service, "").unwrap(),
@@ -74,7 +73,16 @@ fn translate(start: &[&str], known: &str, mut args: &[&str]) -> ExitCode {
             .split_off(..if listed.expect("Apple's container has no such flag").ends_with('=') { 2 } else { 1 })
             .unwrap();
         match *own {
-            ["--progress", _] => continue,
+            ["--progress", _] | ["--read-only-path", "NONE"] => continue,
+            ["--masked-path", "NONE"] => {
+                // Its /dev has every device of its kernel.
+                docker.args([
+                    "--security-opt=systempaths=unconfined",
+                    "--security-opt=apparmor=unconfined",
+                    "--device=/dev/net/tun",
+                ]);
+                continue;
+            }
             ["--name", name] => {
                 let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "_.-".contains(letter);
                 assert!((2..=63).contains(&name.len()) && name.chars().all(is_allowed), "{name} is not a valid id");

@@ -6,11 +6,13 @@
 mod cargo;
 mod conda;
 mod go;
+mod images;
 mod maven;
 mod ruby;
 mod settings;
 mod uv;
 
+pub use images::FILES as FILES_FOR_IMAGES;
 pub use settings::Mirrors;
 use settings::Settings;
 use std::{collections::BTreeMap, path::PathBuf};
@@ -38,5 +40,12 @@ pub fn read(files: &BTreeMap<PathBuf, Vec<u8>>, variable: &dyn Fn(&str) -> Optio
     for read in [conda::read, go::read, cargo::read, maven::read, ruby::read_bundler, ruby::read_gem, uv::read] {
         read(&mut settings);
     }
+    settings.found
+}
+
+/// The same for containers, from those of [`FILES_FOR_IMAGES`] that exist.
+pub fn read_for_images(files: &BTreeMap<PathBuf, Vec<u8>>) -> Mirrors {
+    let mut settings = Settings { files, variable: &|_| None, found: Mirrors::default() };
+    images::read(&mut settings);
     settings.found
 }

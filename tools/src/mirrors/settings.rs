@@ -39,7 +39,11 @@ impl Settings<'_> {
             MAX_FILE_SIZE.. => Err(Problem::TooLarge { limit: MAX_FILE_SIZE }),
             _ => parse(&formats::text(bytes)),
         };
-        parsed.inspect_err(|problem| self.note(format!("can't look for mirrors in ~/{path}: {problem}"))).ok()
+        parsed
+            .inspect_err(|problem| {
+                self.note(format!("can't look for mirrors in {}: {problem}", Path::new("~").join(path).display()))
+            })
+            .ok()
     }
 
     pub fn note(&mut self, note: String) {

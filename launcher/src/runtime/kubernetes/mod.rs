@@ -135,6 +135,7 @@ impl Runtime for Kubernetes {
             outlives_client: true,
             starts_unattended: true,
             may_lose_connection: true,
+            why_no_containers: Some("a Pod has no /dev/net/tun, and a part of its /proc is covered"),
             ..Abilities::default()
         }
     }
@@ -300,7 +301,7 @@ impl Disks for Kubernetes {
         self.place_for_new()?.kubectl.delete("persistentvolumeclaim", name)
     }
 
-    fn create(&self, branch: &BranchDirectory) -> Result<()> {
+    fn create(&self, branch: &BranchDirectory, _must_be_own: bool) -> Result<()> {
         let place = self.place_for_new()?;
         place.save(&branch.path)?;
         let objects = self.objects(&branch.name, false, place)?;

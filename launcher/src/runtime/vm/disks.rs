@@ -154,7 +154,7 @@ pub fn uses_kvm(boot_files: &Path) -> bool {
     boot_files.join("kvm").exists() && can_open_kvm()
 }
 
-/// A branch sandbox's own disk. It takes up only what is written to it.
+/// A sandbox's own disk. It takes up only what is written to it.
 pub fn create_disk_image(path: &Path) -> Result<()> {
     files::create_private(&path.with_file_name(""))?;
     let draft = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;

@@ -8,7 +8,8 @@ use super::{
 };
 use crate::{
     host::{Host, agent_ids, files, program},
-    spec::{Limits, Mount},
+    runtime::volumes,
+    spec::{self, Limits, Mount, Spec},
 };
 use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::{getgid, getuid};
@@ -20,7 +21,7 @@ use std::{
     fs::{self, File},
     io::Write,
     os::unix::fs::{MetadataExt, symlink},
-    path::{Path, PathBuf},
+    path::Path,
     process::{self, Child, Command, Stdio},
     thread,
     time::{Duration, Instant},
@@ -29,6 +30,7 @@ use std::{
 pub const COMMAND: &str = "__machine";
 /// The variable in which this process gets the sandbox's secrets.
 pub const SECRETS: &str = "YOLO_SECRETS";
+const WHOLE_DISK: &str = "/yolo/private/disk";
 const MEBIBYTES: u64 = 4096;
 const BOOT: Duration = Duration::from_secs(180);
 
@@ -38,9 +40,30 @@ pub struct Description {
     pub name: String,
     pub image: String,
     pub mounts: Vec<Mount>,
-    pub disk_image: Option<PathBuf>,
+    pub disk: Option<Disk>,
     pub variables: BTreeMap<String, String>,
     pub limits: Limits,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Disk {
+    name: String,
+    /// Each is a directory of the disk.
+    volumes: Vec<Mount>,
+    make_mount_points: Option<Vec<String>>,
+}
+
+impl Disk {
+    pub fn of(disk: &spec::Disk, spec: &Spec) -> Self {
+        let places = Vec::from_iter(disk.volumes.iter().map(|volume| Path::new(WHOLE_DISK).join(&volume.name)));
+        let make_mount_points = volumes::command_for_mount_points(spec, &places);
+        let volumes = disk.volumes.iter().zip(places).map(|(it, source)| Mount {
+            source,
+            target: it.target.clone(),
+            writable: true,
+        });
+        Self { name: disk.name.clone(), volumes: volumes.collect(), make_mount_points }
+    }
 }
 
 pub fn run(host: &Host, description: &str) -> Result<u8> {
@@ -103,17 +126,24 @@ fn write_guest_files(sandbox: &Description) -> Result<()> {
     let mount = |what: String, target: &Path| {
         format!("mkdir -p /new{0}\nmount {what} /new{0}\n", quote(&target.to_string_lossy()))
     };
-    let access = |share: &Mount| if share.writable { "rw" } else { "ro" };
-    let shares = sandbox
-        .mounts
-        .iter()
-        .enumerate()
-        .map(|(n, share)| mount(format!("-t virtiofs -o nodev,{} share{n}", access(share)), &share.target));
-    let volume = sandbox
-        .disk_image
-        .iter()
-        .map(|target| mount("-t ext4 -o nodev,discard,noinit_itable /new/dev/vdb".to_owned(), target));
-    fs::write("machine/mounts.sh", volume.chain(shares).collect::<String>())?;
+    let (mut script, mut mounts) = (String::new(), BTreeMap::new());
+    if let Some(Disk { volumes, make_mount_points, .. }) = &sandbox.disk {
+        script += &mount("-t ext4 -o nodev,discard,noinit_itable /new/dev/vdb".to_owned(), WHOLE_DISK.as_ref());
+        for Mount { source, target, .. } in volumes {
+            script += &format!("mkdir -p /new{}\n", source.display());
+            mounts.insert(target, mount(format!("--bind /new{}", source.display()), target));
+        }
+        for command in make_mount_points.iter() {
+            script += &format!("chroot /new /usr/bin/env {}\n", shlex::try_join(command.iter().map(String::as_str))?);
+        }
+    }
+    for (n, Mount { target, writable, .. }) in sandbox.mounts.iter().enumerate() {
+        mounts.insert(
+            target,
+            mount(format!("-t virtiofs -o nodev,{} share{n}", if *writable { "rw" } else { "ro" }), target),
+        );
+    }
+    fs::write("machine/mounts.sh", script + &String::from_iter(mounts.into_values()))?;
     fs::write("machine/engine.sh", include_str!("../../../../images/vm/engine.sh"))?;
     fs::write("machine/sshd_config", include_str!("../../../../images/vm/sshd_config"))?;
     program::ask(Command::new("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-C", "", "-f", "machine/key"]))
@@ -164,8 +194,8 @@ fn qemu(host: &Host, sandbox: &Description, shares: &[String]) -> Result<Vec<Str
         "-chardev stdio,id=ssh,signal=off -device virtio-serial-pci,max_ports=2 -device virtserialport,chardev=ssh"
             .to_owned(),
     ];
-    if sandbox.disk_image.is_some() {
-        symlink(Guest::named(host, &sandbox.name).disk_image, "volume")?;
+    if let Some(disk) = &sandbox.disk {
+        symlink(Guest::named(host, &disk.name).disk_image, "volume")?;
         words.push(
             "-drive if=none,id=own,format=raw,discard=unmap,file=volume -device virtio-blk-pci,drive=own".to_owned(),
         );

@@ -7,13 +7,14 @@ pub mod machine;
 mod programs;
 
 use super::{
+    client::Client,
     engine::Engine,
     interface::{Disks, Runtime},
     startup_files::mounts_with_files,
 };
 use crate::{
     host::{Host, files, program},
-    spec::{Abilities, DISK, HostFiles, Spec},
+    spec::{Abilities, HostFiles, Spec},
     state::{branches::BranchDirectory, store::Lock},
 };
 use anyhow::{Context, Result, bail, ensure};
@@ -62,6 +63,7 @@ impl Runtime for Vm {
             mounts: HostFiles::Directories,
             maps_user: true,
             mounts_state: true,
+            has_own_disks: true,
             own_kernel_hint: Some("run: yolo pull"),
             ..Abilities::default()
         }
@@ -97,7 +99,7 @@ impl Runtime for Vm {
             name: spec.name.clone(),
             image: spec.image.clone(),
             mounts,
-            disk_image: spec.disk.as_ref().map(|_| DISK.into()),
+            disk: spec.disk.as_ref().map(|disk| machine::Disk::of(disk, spec)),
             variables: spec.variables.clone(),
             limits: spec.limits,
         };
@@ -106,6 +108,12 @@ impl Runtime for Vm {
         machine.args([machine::COMMAND, &serde_json::to_string(&description)?]);
         machine.env(machine::SECRETS, serde_json::to_string(&secrets)?);
         Ok(machine)
+    }
+
+    fn start(&self, spec: &Spec) -> Result<Option<Client>> {
+        let images = spec.disk.iter().map(|disk| self.guest(&disk.name).disk_image);
+        images.filter(|image| !image.exists()).try_for_each(|image| disks::create_disk_image(&image))?;
+        Client::start(self.client(spec)?, spec).map(Some)
     }
 
     fn exec(&self, name: &str, args: &[&str]) -> Command {
@@ -122,7 +130,7 @@ impl Runtime for Vm {
         let guest = self.guest(name);
         let Ok(directory) = fs::File::open(&guest.directory) else { return Ok(()) };
         // It has its disk's last writes in memory.
-        if guest.disk_image.exists() && guest.order(&["ping"]).is_ok() {
+        if guest.directory.join("volume").exists() && guest.order(&["ping"]).is_ok() {
             guest.begin_power_off();
             let _ = program::ask(Command::new("flock").args(["--wait", "20"]).arg(&guest.directory).arg("true"));
         }
@@ -143,7 +151,7 @@ impl Runtime for Vm {
 }
 
 impl Disks for Vm {
-    fn create(&self, branch: &BranchDirectory) -> Result<()> {
+    fn create(&self, branch: &BranchDirectory, _must_be_own: bool) -> Result<()> {
         disks::create_disk_image(&self.guest(&branch.name).disk_image)
     }
 
@@ -153,6 +161,11 @@ impl Disks for Vm {
 
     fn remove(&self, branch: &BranchDirectory) -> Result<()> {
         self.remove_own(&branch.name)
+    }
+
+    /// It can go only as a whole.
+    fn spare_bytes(&self, name: &str) -> u64 {
+        files::size_of_tree(&self.guest(name).disk_image)
     }
 
     fn remove_own(&self, name: &str) -> Result<()> {

@@ -43,7 +43,14 @@ mount_point() {
     fi
 }
 
+# Runs a command on what Docker keeps in a home, but for the containers' volumes.
+on_images() {
+    find /volumes/*/.local/share/yolo-containers/{docker,programs} -mindepth 1 -maxdepth 1 ! -name volumes -exec "$@" {} + 2>/dev/null || true
+}
+
 case $1 in
+size-of-images) on_images du --summarize --block-size=1 --total | tail -n 1 | cut -f 1 ;;
+drop-images) on_images rm -rf ;;
 take | link) "$1" ;;
 boot)
     take
