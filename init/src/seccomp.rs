@@ -55,8 +55,12 @@ pub fn load(namespaces: Namespaces) -> Result<()> {
     }
     calls.push((libc::SYS_socket, sockets));
     refuse(libc::EPERM, calls)?;
-    // Their flags are behind a pointer, which a filter can't follow. On ENOSYS programs use the older calls.
-    refuse(libc::ENOSYS, vec![(libc::SYS_clone3, vec![]), (libc::SYS_openat2, vec![])])
+    // Their flags are behind a pointer, which a filter can't follow. On ENOSYS programs use the older calls. No filter of the
+    // engine's reads such flags.
+    match namespaces {
+        Namespaces::Refused => refuse(libc::ENOSYS, vec![(libc::SYS_clone3, vec![]), (libc::SYS_openat2, vec![])]),
+        Namespaces::Permitted => Ok(()),
+    }
 }
 
 /// For containers, Docker's or Podman's own filter is off, since it refuses namespaces. This refuses the other calls that such a

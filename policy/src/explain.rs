@@ -9,7 +9,11 @@ impl Layer {
         let mut lines: Vec<_> = self.entries().map(|(list, entry)| (list.key(), entry.to_string())).collect();
         for (variable, credential) in &content.credentials {
             let hosts: Vec<_> = credential.hosts.iter().map(Entry::to_string).collect();
-            let scope = if credential.model.is_some() { "the model at " } else { "" };
+            let scope = match (&credential.registry_user, &credential.model) {
+                (Some(_), _) => "the images at ",
+                (None, Some(_)) => "the model at ",
+                (None, None) => "",
+            };
             if !hosts.is_empty() {
                 lines.push(("credential", format!("{} to {scope}{}", variable.as_str(), hosts.join(", "))));
             }

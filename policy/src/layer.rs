@@ -58,7 +58,8 @@ pub struct Credential {
     /// Whether it may write through the API of the project's git host, where yolo has no rules for that.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub writes: bool,
-    /// With this name, it is the password at a registry of images. The proxy logs in with it, and never swaps it in.
+    /// With this name, it is the password at a registry of images. At this table's hosts the proxy logs in with it, and never
+    /// swaps it in. What other layers say of the credential stays as it is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub registry_user: Option<String>,
     /// If this is set, it replaces the hosts that other layers give the credential.

@@ -17,6 +17,8 @@ use std::{
 pub struct Policy {
     pub layers: Vec<Layer>,
     pub credentials: BTreeMap<Variable, Credential>,
+    /// The tables that have a `registry_user`. Their hosts are not among those of `credentials`.
+    pub registry_logins: Vec<(Variable, Credential)>,
     allowed: Index,
     denied: Index,
     storage: Index,
@@ -44,13 +46,14 @@ impl Policy {
             }
             for (variable, credential) in &source.content.credentials {
                 let joined = policy.credentials.entry(variable.clone()).or_default();
-                if credential.model.is_some() {
+                if credential.registry_user.is_some() {
+                    policy.registry_logins.push((variable.clone(), credential.clone()));
+                } else if credential.model.is_some() {
                     *joined = credential.clone();
                 } else if joined.model.is_none() {
                     joined.hosts.extend(credential.hosts.iter().cloned());
                     joined.writes |= credential.writes;
                     joined.header = credential.header.clone().or(joined.header.take());
-                    joined.registry_user = credential.registry_user.clone().or(joined.registry_user.take());
                 }
             }
         }

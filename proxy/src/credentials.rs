@@ -45,8 +45,7 @@ pub fn check(
     request.headers.values_mut().for_each(|value| value.set_sensitive(false));
     let mut swap = Swap::default();
     let Some(name) = request.name().cloned() else { return Ok(swap) };
-    let mut host_credentials: Vec<_> = policy.credentials_for(&name, request.port).collect();
-    host_credentials.retain(|(_, credential)| credential.registry_user.is_none());
+    let host_credentials: Vec<_> = policy.credentials_for(&name, request.port).collect();
     let Some((first, _)) = host_credentials.first() else { return Ok(swap) };
     let held_for_host: Vec<_> = host_credentials
         .iter()

@@ -163,7 +163,7 @@ impl Exchange<'_> {
         let Some(login) = registry::login_for(request, &response, policy, &shared.held()) else { return Ok(response) };
         let mut request = request.clone();
         request.headers.remove(header::CONTENT_LENGTH);
-        sent.push(login.encoded.clone());
+        sent.extend(login.secrets());
         self.mask = mask_for(&request, policy, &shared.held(), &sent);
         sent.push(login.authorize(&mut request, policy, &shared.upstream).await?);
         self.mask = mask_for(&request, policy, &shared.held(), &sent);

@@ -23,7 +23,12 @@ use yolo_policy::{Credential, Destination, Policy, Refusal, Site, Variable};
 
 /// Quay shows the owner of an image the `User-Agent` of each pull, which so could carry any text to a stranger.
 pub fn hide_client(request: &mut Request) {
-    if request.path.starts_with("/v2/") {
+    if request
+        .lenient_path()
+        .split(['/', '\\'])
+        .find(|part| !["", "."].contains(part))
+        .is_some_and(|it| it.starts_with("v2"))
+    {
         request.headers.insert(header::USER_AGENT, HeaderValue::from_static("yolo"));
     }
 }
@@ -32,7 +37,8 @@ pub struct Login<'a> {
     variable: &'a Variable,
     credential: &'a Credential,
     /// The user and the password, as HTTP's Basic scheme has them.
-    pub encoded: SecretString,
+    encoded: SecretString,
+    password: SecretString,
     /// Where a token is to be had, with its query. Without one, the registry takes the password itself.
     token_service: Option<Url>,
 }
@@ -45,22 +51,22 @@ pub fn login_for<'a, B>(
     held: &Held,
 ) -> Option<Login<'a>> {
     let is_read = [Method::GET, Method::HEAD].contains(&request.method) && !request.is_websocket;
-    let is_for_images = request.path.starts_with("/v2/") && !request.has_ambiguous_path();
+    // Some token services are below `/v2/` too, and would give the agent a token.
+    let parts = Vec::from_iter(request.path.split('/'));
+    let is_for_images = !request.has_ambiguous_path()
+        && matches!(parts[..], ["", "v2", ""] | ["", "v2", _, .., "blobs" | "manifests" | "referrers" | "tags", _]);
     if response.status() != StatusCode::UNAUTHORIZED || !is_read || !is_for_images || !request.is_private() {
         return None;
     }
     let challenge = response.headers().get(header::WWW_AUTHENTICATE)?.to_str().ok()?;
     let is_basic = challenge.split(' ').next()?.eq_ignore_ascii_case("basic");
     let token_service = if is_basic { None } else { Some(token_url(challenge)?) };
-    policy.credentials_for(request.name()?, request.port).find_map(|(variable, credential)| {
-        let pair = format!("{}:{}", credential.registry_user.as_ref()?, held.newest(variable)?);
-        Some(Login {
-            variable,
-            credential,
-            encoded: BASE64_STANDARD.encode(pair).into(),
-            token_service: token_service.clone(),
-        })
-    })
+    let name = request.name()?;
+    let mut logins = policy.registry_logins.iter().rev();
+    let (variable, credential) = logins.find(|(_, it)| it.hosts.iter().any(|host| host.covers(name, request.port)))?;
+    let password = held.newest(variable)?;
+    let encoded = BASE64_STANDARD.encode(format!("{}:{password}", credential.registry_user.as_ref()?)).into();
+    Some(Login { variable, credential, encoded, password: password.into(), token_service })
 }
 
 /// A challenge reads `Bearer realm="URL",service="NAME",scope="repository:NAME:pull"`.
@@ -75,6 +81,11 @@ fn token_url(challenge: &str) -> Option<Url> {
 }
 
 impl Login<'_> {
+    /// What a server may repeat.
+    pub fn secrets(&self) -> [SecretString; 2] {
+        [self.encoded.clone(), self.password.clone()]
+    }
+
     /// Puts what the registry asks for in `request`, and returns the secret in that.
     pub async fn authorize(
         &self,
@@ -131,4 +142,23 @@ fn set_authorization(request: &mut Request, scheme: &str, secret: &SecretString)
     value.set_sensitive(true);
     request.headers.insert(header::AUTHORIZATION, value);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing;
+
+    const LOGIN: &str = "credentials.GH_TOKEN = { hosts = ['ghcr.io', 'api.github.com'], registry_user = 'me' }";
+
+    #[test]
+    fn login_takes_no_rule_from_the_credentials_other_hosts_and_adds_no_swap() {
+        let policy = testing::policy(LOGIN);
+        let has_swap = |host| {
+            policy
+                .credentials_for(&yolo_policy::Domain::from_ascii(host).unwrap(), 443)
+                .any(|(name, _)| name.as_str() == "GH_TOKEN")
+        };
+        assert_eq!(["github.com", "api.github.com", "ghcr.io"].map(has_swap), [true, true, false]);
+    }
 }

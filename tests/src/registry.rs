@@ -121,6 +121,12 @@ impl Registry {
 
 /// The registry's own answer. Only reads arrive whole, which is enough to see that a write has got there.
 fn forward(request: &Received) -> Response {
+    // Some registries have their token service here.
+    if request.path == "/v2/token" {
+        let mut challenge = response(401, "text/plain", "");
+        challenge.headers_mut().insert("www-authenticate", "Basic".parse().unwrap());
+        return challenge;
+    }
     let mut curl = command("curl");
     curl.args(["--silent", "--include", &format!("http://{ADDRESS}{}", request.path)]);
     curl.args(if request.method == "HEAD" { vec!["--head"] } else { vec!["--request", &request.method] });

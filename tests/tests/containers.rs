@@ -164,6 +164,7 @@ fn users_mirror_is_followed_and_their_login_stays_in_the_proxy() {
         "docker build -q - <<<'FROM busybox' >&2; docker pull -q busybox >&2; docker run --rm images.example/private/app
          docker push images.example/private/app >&2 || echo no push
          curl -su {USER}:$REGISTRY_PASSWORD 'https://{TOKENS}/token?scope=repository:private/app:push' >token
+         curl -s https://images.example/v2/token >/dev/null
          cat /proc/*/environ ~/.docker/*.json /tmp/*.log 2>/dev/null | grep -ac made-u[p] || true"
     );
     let mut yolo = sandboxes.exec(&[], &script);
@@ -172,6 +173,7 @@ fn users_mirror_is_followed_and_their_login_stays_in_the_proxy() {
     assert_eq!(bed.web.lines(HUB), [""; 0]);
     assert_contains(&bed.web.lines("mirror.example").join(" "), "/v2/library/busybox/blobs/");
     assert!(bed.web.received("images.example").iter().all(|request| ["GET", "HEAD"].contains(&&*request.method)));
+    assert_eq!(bed.web.lines("images.example").iter().filter(|line| *line == "GET /v2/token").count(), 1);
     // The agent's own request for a token went without the password.
     let login = sh(&format!("printf {USER}:{PASSWORD} | base64"));
     for request in bed.web.received(TOKENS) {
@@ -191,7 +193,7 @@ fn containers_and_build_steps_trust_the_proxy_and_no_image_keeps_its_ca() {
     let sandboxes = Containers::on(Kind::Docker);
     let Containers { bed, registry, .. } = &sandboxes;
     let debian = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/base.tar");
-    registry.add_whole("library/debian:latest", &[debian.as_ref()], json!({"Env": ["SSL_CERT_FILE=/etc/own.pem"]}));
+    registry.add_whole("library/debian:latest", &[debian.as_ref()], json!({"Env": ["SSL_CERT_FILE=/etc/ssl/own.pem"]}));
     let script = format!(
         r#"url=https://allowed.example
            docker run --detach --name tools {WITH_PROGRAMS} -e url=$url \
@@ -200,7 +202,8 @@ fn containers_and_build_steps_trust_the_proxy_and_no_image_keeps_its_ca() {
                touch /done; sleep 300' >&2
            docker exec tools sh -c 'curl -s $url/exec; until [ -e /done ]; do sleep 0.1; done' >&2; docker logs tools >&2
            docker build -q -t built - >&2 <<<"FROM debian
-               RUN /usr/lib/apt/apt-helper download-file $url/apt /from-apt && test ! -w /dev/yolo/ca.pem"
+               RUN /usr/lib/apt/apt-helper download-file $url/apt /from-apt && test \$SSL_CERT_FILE != /etc/ssl/own.pem"
+           docker run --rm -e SSL_CERT_FILE=/certs/dev.pem busybox sh -c 'test $SSL_CERT_FILE = /certs/dev.pem'
            docker inspect --format '{{{{.Config.Env}}}}' built
            ca=$(tail -n 3 /run/yolo/ca.pem | head -n 1); docker save built >/tmp/built
            grep -ac -e "$ca" -e dev/yolo/ca-bundle /tmp/built || grep -ac 'hello from allowed' /tmp/built"#
@@ -209,7 +212,7 @@ fn containers_and_build_steps_trust_the_proxy_and_no_image_keeps_its_ca() {
     let (errors, output) = (ran.stderr.clone(), ran.ok());
     assert_eq!(
         output,
-        "[SSL_CERT_FILE=/etc/own.pem PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin]\n0\n1"
+        "[SSL_CERT_FILE=/etc/ssl/own.pem PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin]\n0\n1"
     );
     let seen = bed.web.lines("allowed.example").join(" ");
     for client in ["apt", "curl", "exec", "node", "npm", "pip"] {
@@ -303,7 +306,7 @@ fn work_of_a_killed_session_is_offered_without_the_flag_too_and_images_count_in_
     engine.wait_until_no_container_is_left();
     assert_contains(&engine.exec("true").run().stderr, "yolo review");
     engine.yolo(&["review", "--yes"]).run().ok();
-    assert_eq!(engine.sh("cat work"), "unsent");
+    assert_eq!(sandboxes.exec(&[], "cat work").run().ok(), "unsent");
 
     engine.wait_until_no_container_is_left();
     let report = engine.claude(&["doctor"]).run().ok();

@@ -19,6 +19,7 @@ use std::{
         unix::net::UnixStream,
     },
     thread,
+    time::Duration,
 };
 use tokio::{io::copy_bidirectional_with_sizes, net::TcpStream, task::JoinSet};
 
@@ -78,7 +79,7 @@ pub fn publish([address, port]: [&str; 2], [target, target_port]: [&str; 2]) -> 
     println!("0");
     nix::unistd::dup2_stdout(File::create("/dev/null")?)?;
 
-    tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let mut relays = JoinSet::from_iter(listeners.into_iter().map(|listener| relay(listener, target)));
         Ok(relays.join_next().await.context("there are two")???)
     })
@@ -87,7 +88,11 @@ pub fn publish([address, port]: [&str; 2], [target, target_port]: [&str; 2]) -> 
 async fn relay(listener: TcpListener, target: SocketAddr) -> io::Result<()> {
     let listener = tokio::net::TcpListener::from_std(listener)?;
     loop {
-        let (mut client, _) = listener.accept().await?;
+        let Ok((mut client, _)) = listener.accept().await else {
+            // It has no descriptor left for now.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
         tokio::spawn(async move {
             let mut server = TcpStream::connect(target).await?;
             client.set_nodelay(true).and(server.set_nodelay(true))?;

@@ -40,6 +40,8 @@ pub struct Settings {
     pub host_login: bool,
     /// Without it, the runtime's default applies.
     pub containers: Option<bool>,
+    /// Whether a flag asks for them, and not only a file.
+    pub needs_containers: bool,
     pub setup: Vec<String>,
     /// A sentence for each saved setting that does not apply.
     pub left_out: Vec<String>,
@@ -98,12 +100,13 @@ impl Settings {
             settings.memory = memory.or(settings.memory);
             settings.cpus = cpus.or(settings.cpus);
             settings.host_login = host_login.unwrap_or(settings.host_login);
+            let may_open = purpose != Purpose::Incognito || file.is_none();
+            settings.containers = containers.filter(|&is_on| may_open || !is_on).or(settings.containers);
             settings.setup.extend(setup.clone());
             settings.env.extend(env.iter().map(|(name, value)| (name.as_str().to_owned(), value.0.clone())));
             if purpose == Purpose::Incognito && file.is_some() {
                 continue;
             }
-            settings.containers = containers.or(settings.containers);
             for &ports in publish {
                 // A local port leads to one place, so the last setting for it wins.
                 settings.publish.retain(|earlier| earlier.ports.local != ports.local);
@@ -129,6 +132,10 @@ impl Settings {
             let Some(real) = settings.unless_missing(real, file)? else { continue };
             check_mount(&path, &real, writable, host, file.is_some())?;
             settings.mounts.push(ExtraMount { path: real, writable });
+        }
+        settings.needs_containers = flags.containers == Some(true);
+        if purpose == Purpose::YoloItself {
+            settings.containers = Some(false);
         }
         if purpose == Purpose::Branch {
             settings.leave_out_what_needs_a_session();

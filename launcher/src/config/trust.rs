@@ -56,9 +56,9 @@ fn restrictions(content: Content) -> Content {
         content;
     network.retain(|list, _| ![List::Allow, List::Passthrough, List::Storage].contains(list));
     credentials.values_mut().for_each(|credential| credential.writes = false);
-    let SandboxTable { runtime, memory, cpus, ssh, host_login, .. } = sandbox;
-    let [ssh, host_login] = [ssh, host_login].map(|switch| switch.filter(|is_on| !is_on));
-    let sandbox = SandboxTable { runtime, memory, cpus, ssh, host_login, ..SandboxTable::default() };
+    let SandboxTable { runtime, memory, cpus, ssh, host_login, containers, .. } = sandbox;
+    let [ssh, host_login, containers] = [ssh, host_login, containers].map(|switch| switch.filter(|is_on| !is_on));
+    let sandbox = SandboxTable { runtime, memory, cpus, ssh, host_login, containers, ..SandboxTable::default() };
     let mut limits = Content { network, credentials, sandbox, ..Content::default() };
     limits.secrets.patterns = secrets.patterns;
     limits.workspace = Workspace { shared: Vec::new(), ..workspace };

@@ -42,14 +42,13 @@ fn without_links(home: &Path, paths: impl Iterator<Item = PathBuf>) -> Vec<PathB
 
 /// The home must be taken. Each directory goes in one step, since half of a copy would look like the agent's deletions.
 pub fn trim(host: &Host, home: &Path, is_long_unused: bool) -> Result<()> {
-    // The host has the work of such a disk, and it can go only as a whole.
-    if is_long_unused
-        && matches!(OwnDisk::load(home), Ok(Some(_)))
-        && places::copies(home).keys().all(|key| Work::of(home, key) == Some(Work::Crossed))
-    {
-        runtime::remove_disk_of(host, home)?;
-    } else if let Some((runtime, name)) = runtime::disk_of(host, home) {
-        runtime.disks().drop_spare(&name)?;
+    if let Some((runtime, disk)) = runtime::disk_of(host, home) {
+        let has_crossed = places::copies(home).keys().all(|key| Work::of(home, key) == Some(Work::Crossed));
+        if !(is_long_unused && has_crossed) && runtime.disks().drop_spare(&disk)? {
+            OwnDisk { images_bytes: 0, ..disk }.save(home)?;
+        } else if has_crossed {
+            runtime::remove_disk_of(host, home)?;
+        }
     }
     let trash = home.join(TRASH);
     files::remove_tree(&trash)?;

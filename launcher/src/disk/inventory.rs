@@ -126,7 +126,7 @@ fn measured(host: &Host, thing: Thing) -> Item {
     let remakeable = |home| homes::remakeable(home).iter().map(|path| files::size_of_tree(path)).sum::<u64>();
     let (bytes, last_used) = match &thing {
         Thing::Home(home) => {
-            let on_disk = runtime::disk_of(host, home).map_or(0, |(runtime, name)| runtime.disks().spare_bytes(&name));
+            let on_disk = runtime::disk_of(host, home).map_or(0, |(runtime, disk)| runtime.disks().spare_bytes(&disk));
             (remakeable(home) + on_disk, modified(home))
         }
         Thing::RestOfHome(home) => (files::size_of_tree(home).saturating_sub(remakeable(home)), modified(home)),

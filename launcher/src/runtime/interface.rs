@@ -1,6 +1,7 @@
 //! What every runtime does.
 
 use super::client::Client;
+use crate::state::disks::OwnDisk;
 use crate::{
     host::{agent_ids, program},
     spec::{Abilities, DISK, Part, Spec},
@@ -118,13 +119,13 @@ pub trait Disks {
     fn remove(&self, branch: &BranchDirectory) -> Result<()>;
     /// Removes the disk of its own that has this name.
     fn remove_own(&self, name: &str) -> Result<()>;
-    /// How much of that disk can be made again, as far as that is known.
-    fn spare_bytes(&self, _name: &str) -> u64 {
-        0
+    /// How much of that disk counts in the budget.
+    fn spare_bytes(&self, disk: &OwnDisk) -> u64 {
+        disk.images_bytes
     }
-    /// Drops that, if it can go without the rest.
-    fn drop_spare(&self, _name: &str) -> Result<()> {
-        Ok(())
+    /// Drops that much. Returns false if it can go only with the whole disk.
+    fn drop_spare(&self, _disk: &OwnDisk) -> Result<bool> {
+        Ok(true)
     }
     /// Whether a `prune` command could delete it, so that the host must have its work too.
     fn needs_backup(&self, _branch: &BranchDirectory) -> bool {

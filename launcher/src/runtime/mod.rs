@@ -99,10 +99,13 @@ pub fn guess_for_branch(host: &Host, branch: &BranchDirectory) -> Arc<dyn Runtim
     running.or_else(with_its_disk).unwrap_or_else(|| choose(host, None).unwrap_or(Arc::new(Engine::podman(None))))
 }
 
-/// The runtime that has the disk of a session's `home`, and the disk's name, if that runtime is the present one.
-pub fn disk_of(host: &Host, home: &Path) -> Option<(Arc<dyn Runtime>, String)> {
-    let OwnDisk { name, runtime, location, .. } = OwnDisk::load(home).ok()??;
-    open(host, &runtime).ok().filter(|runtime| runtime.location().ok() == Some(location)).zip(Some(name))
+/// The disk of a session's `home` and its runtime, if that is the present one.
+pub fn disk_of(host: &Host, home: &Path) -> Option<(Arc<dyn Runtime>, OwnDisk)> {
+    let disk = OwnDisk::load(home).ok()??;
+    open(host, &disk.runtime)
+        .ok()
+        .filter(|runtime| runtime.location().is_ok_and(|at| at == disk.location))
+        .zip(Some(disk))
 }
 
 /// Removes the disk of a session's `home`, if that is a runtime's own. Returns why not, if it may have work that is nowhere else,

@@ -108,12 +108,15 @@ impl<Runtime: Volumes> Disks for Runtime {
             .try_for_each(|volume| self.remove_volume(volume))
     }
 
-    fn spare_bytes(&self, name: &str) -> u64 {
-        on_own_disk(self, name, "size-of-images").ok().and_then(|size| size.trim().parse().ok()).unwrap_or(0)
-    }
-
-    fn drop_spare(&self, name: &str) -> Result<()> {
-        on_own_disk(self, name, "drop-images").map(drop)
+    fn drop_spare(&self, disk: &OwnDisk) -> Result<bool> {
+        if disk.images_bytes > 0 {
+            let volumes = self.volumes()?.into_iter().filter(|volume| volume.starts_with(&disk.name));
+            let mount = |name| Mount { target: Path::new("/volumes").join(&name), source: name, writable: true };
+            let volumes = Vec::from_iter(volumes.map(PathBuf::from).map(mount));
+            let (newest, _) = self.images().into_iter().next().context("there is no image of yolo's")?;
+            program::ask(&mut self.with_volumes(&volumes, &newest, &[DISK_SCRIPT, "drop-images"])?)?;
+        }
+        Ok(true)
     }
 
     fn needs_backup(&self, branch: &BranchDirectory) -> bool {
@@ -153,18 +156,6 @@ impl<Runtime: Volumes> Disks for Runtime {
         store::rename(&draft, &branch.disk())?;
         self.remove_volume(&branch.name)
     }
-}
-
-/// Runs a verb of the disk's script on all of its volumes.
-fn on_own_disk(runtime: &impl Volumes, name: &str, verb: &str) -> Result<String> {
-    let volumes = runtime.volumes()?.into_iter().filter(|volume| volume.starts_with(name));
-    let volumes = Vec::from_iter(volumes.map(|name| Mount {
-        target: Path::new("/volumes").join(&name),
-        source: name.into(),
-        writable: true,
-    }));
-    let (newest, _) = runtime.images().into_iter().next().context("there is no image of yolo's")?;
-    program::ask(&mut runtime.with_volumes(&volumes, &newest, &[DISK_SCRIPT, verb])?)
 }
 
 fn volume_of(branch: &BranchDirectory) -> String {

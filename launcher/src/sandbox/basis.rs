@@ -24,7 +24,7 @@ pub struct Basis {
 impl Basis {
     /// Also returns the common parts. Nothing is built or written yet.
     pub fn prepare(config: &Config, account: Account, runtime: Arc<dyn Runtime>) -> Result<(Self, Vec<Part>)> {
-        if let Some(why) = runtime.abilities().why_no_containers.filter(|_| config.settings.containers == Some(true)) {
+        if let Some(why) = runtime.abilities().why_no_containers.filter(|_| config.settings.needs_containers) {
             bail!("containers can't run on {}: {why}. Use another runtime, or go without --containers", runtime.name());
         }
         // Each of these waits for other programs, so they run side by side.

@@ -5,7 +5,7 @@ use crate::{
     agent::history::History,
     config::Config,
     host::files,
-    link::{Running, archives},
+    link::{Running, archives, process},
     spec::{Mount, Spec},
     state::{disks::OwnDisk, homes::Home, store, tools},
     workspace::{leftovers, places::Place},
@@ -26,6 +26,8 @@ pub struct Luggage {
     lent: Vec<Mount>,
     /// Whether an earlier session there has left work that the host lacks.
     was_unsaved: bool,
+    /// The disk's record, if it may get images.
+    with_containers: Option<OwnDisk>,
 }
 
 impl Luggage {
@@ -38,7 +40,8 @@ impl Luggage {
         let memory = (!config.incognito).then(|| History::of(config).own_memory(&home));
         let (lent, was_unsaved) =
             (disk.lent.iter().cloned().chain(memory).collect(), OwnDisk::unsaved_mark(&home).exists());
-        Ok(Some(Self { home, seen_as: config.host.home.clone(), copies, lent, was_unsaved }))
+        let with_containers = spec.has_containers.then(|| record.clone());
+        Ok(Some(Self { home, seen_as: config.host.home.clone(), copies, lent, was_unsaved, with_containers }))
     }
 
     /// Call it before the agent starts.
@@ -77,6 +80,13 @@ impl Luggage {
             // What has come from the home may have put a link in its way.
             files::create_open(&self.home, &copy.source)?;
             fetch(&copy.target, &["node_modules", "*/node_modules"], &self.home.join(&copy.source))?;
+        }
+        if let Some(record) = self.with_containers.clone() {
+            let answer = process::ask(sandbox, &[archives::KEEP_SCRIPT, "size-of-images"], b"", archives::PATIENCE);
+            let bytes = answer.ok().and_then(|size| size.trim().parse::<u64>().ok()).unwrap_or(0).min(1 << 40);
+            if bytes != record.images_bytes {
+                OwnDisk { images_bytes: bytes, ..record }.save(&self.home)?;
+            }
         }
         Ok(fs::remove_file(OwnDisk::unsaved_mark(&self.home))?)
     }

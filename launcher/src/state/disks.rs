@@ -13,6 +13,9 @@ pub struct OwnDisk {
     pub location: String,
     /// Where a session's sandbox has its home and its copies. A session with others gets another disk.
     pub paths: Vec<PathBuf>,
+    /// What the containers' images and their engine took there at the end of the last session, by the sandbox's own word.
+    #[serde(default)]
+    pub images_bytes: u64,
 }
 
 impl Stored for OwnDisk {
@@ -26,6 +29,7 @@ impl OwnDisk {
             runtime: runtime.to_owned(),
             location,
             paths,
+            images_bytes: 0,
         }
     }
 

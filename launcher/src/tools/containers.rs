@@ -19,6 +19,10 @@ pub fn part(config: &Config, abilities: Abilities, has_own_disk: bool) -> Part {
     if !has_own_disk || !config.settings.containers.unwrap_or(abilities.own_kernel_hint.is_some()) {
         return part;
     }
+    if let Some(why) = abilities.why_no_containers {
+        part.warn(format!("the setting `containers` is left out, since {why}"));
+        return part;
+    }
     let Mirrors { urls, notes, .. } = company::mirrors_of_images(&config.host.home);
     let addresses = Vec::from_iter(urls.iter().map(|url| url.as_str())).join(" ");
     let variables = FOR_TESTCONTAINERS.into_iter().chain([("YOLO_IMAGE_MIRRORS", &*addresses)]);

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     host::{Host, files, program},
     spec::{Abilities, HostFiles, Spec},
-    state::{branches::BranchDirectory, store::Lock},
+    state::{branches::BranchDirectory, disks::OwnDisk, store::Lock},
 };
 use anyhow::{Context, Result, bail, ensure};
 use guest::Guest;
@@ -163,9 +163,12 @@ impl Disks for Vm {
         self.remove_own(&branch.name)
     }
 
-    /// It can go only as a whole.
-    fn spare_bytes(&self, name: &str) -> u64 {
-        files::size_of_tree(&self.guest(name).disk_image)
+    fn spare_bytes(&self, disk: &OwnDisk) -> u64 {
+        files::size_of_tree(&self.guest(&disk.name).disk_image)
+    }
+
+    fn drop_spare(&self, _disk: &OwnDisk) -> Result<bool> {
+        Ok(false)
     }
 
     fn remove_own(&self, name: &str) -> Result<()> {

@@ -43,14 +43,16 @@ mount_point() {
     fi
 }
 
-# Runs a command on what Docker keeps in a home, but for the containers' volumes.
-on_images() {
-    find /volumes/*/.local/share/yolo-containers/{docker,programs} -mindepth 1 -maxdepth 1 ! -name volumes -exec "$@" {} + 2>/dev/null || true
+# Removes what Docker keeps in a home, but for the containers' volumes. An agent may have left a link on the way.
+drop_images() {
+    local path
+    for path in /volumes/*/.local/share/yolo-containers/{docker,programs}; do
+        [[ $(realpath -qe "$path") != "$path" ]] || find "$path" -mindepth 1 -maxdepth 1 ! -name volumes -exec rm -rf {} +
+    done
 }
 
 case $1 in
-size-of-images) on_images du --summarize --block-size=1 --total | tail -n 1 | cut -f 1 ;;
-drop-images) on_images rm -rf ;;
+drop-images) drop_images ;;
 take | link) "$1" ;;
 boot)
     take

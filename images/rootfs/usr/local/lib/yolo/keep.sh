@@ -21,6 +21,11 @@ left_out=(-false)
 for pattern in "${@:4}"; do left_out+=(-o -path "./$pattern"); done
 
 case $1 in
+# Docker notes each layer's size, so this need not walk them.
+size-of-images)
+    cd ~/.local/share/yolo-containers 2>/dev/null || exit 0
+    { du --summarize --bytes programs && awk 1 docker/image/*/layerdb/sha256/*/size /dev/null; } | awk '{ all += $1 } END { printf "%.0f", all }'
+    ;;
 # Packs each entry of the directory $2 in which anything has changed since the boot, or each if $3 is `all`. The other arguments are
 # patterns of paths to leave out.
 new)

@@ -2,8 +2,10 @@
 $sandbox[0] as {$variables, $limits} |
 
 def adapt_process:
-    # Images set these variables to their own copy of the public CAs, so the proxy's replace them.
-    .env = [(.env // [])[] | select(split("=")[0] | in($variables) | not)] + [$variables | to_entries[] | "\(.key)=\(.value)"]
+    # A variable that names the image's own copy of the public CAs is replaced. Any other value is the user's choice.
+    .env = [(.env // [])[] | select((split("=")[0] | in($variables)) and test("=/etc/(ssl|pki)/|/cacert.pem$") | not)]
+    | [.env[] | split("=")[:1]] as $own
+    | .env += [$variables | delpaths($own) | to_entries[] | "\(.key)=\(.value)"]
     # A container that asks for more than the sandbox has would not start.
     | .rlimits[]? |= (($limits[.type] // infinite) as $most | (.soft, .hard) |= ([., $most] | min));
 

@@ -30,9 +30,10 @@ prepare() {
     # bin/runc gives each container these files, and the variables that name them.
     find /run/yolo -maxdepth 1 -name 'ca*.pem' -exec cp -t /run/trust {} +
     echo 'Acquire { https::CAInfo "/dev/yolo/ca-bundle.pem"; EnableSrvRecords "false"; };' >/run/trust/apt.conf
+    echo 'ca_certificate = /dev/yolo/ca-bundle.pem' >/run/trust/wgetrc
     prlimit --raw --noheadings --output=RESOURCE,HARD | jq --raw-input --null-input '{
         variables: (env | with_entries(select(.value | test("^/run/yolo/ca")) | .value |= sub("/run"; "/dev"))
-            | if . != {} then .APT_CONFIG = "/dev/yolo/apt.conf" end),
+            | if . != {} then . + {APT_CONFIG: "/dev/yolo/apt.conf", SYSTEM_WGETRC: "/dev/yolo/wgetrc"} end),
         limits: [inputs | split(" ") | {"RLIMIT_\(.[0])": (.[1] | tonumber?)}] | add
     }' >/run/sandbox.json
 
