@@ -20,8 +20,8 @@ test *args: base registry
 # The same, with every runtime's tests on every runtime
 test-all: lint test-downloads testcontainers (test "--include-ignored")
 
-# Get all that the tests of GitHub, Go and Kubernetes need
-test-downloads: github go cluster-programs
+# Get all that the tests of GitHub, Go, Kubernetes and editors need
+test-downloads: github go cluster-programs editors
 
 # Run the runtimes' tests on Docker with BuildKit, rootless Podman 5 and Node 24 (as root); arguments choose other tests
 test-current *args: _python
@@ -86,6 +86,11 @@ go: _python
     set -euo pipefail
     mkdir -p target/go && cd target/go
     test -e conda || { {{ add_tool }} go && ln -s .local/share/yolo-tool/conda-go-* conda; }
+
+# Put the Agent SDK and the ACP adapter in target/editors, for the tests
+editors:
+    test -d target/editors/node_modules || npm install --silent --ignore-scripts --omit=optional --prefix target/editors \
+        @anthropic-ai/claude-agent-sdk@0.3 @agentclientprotocol/claude-agent-acp@0.49
 
 # Put an image registry and BusyBox in target/registry, for the tests
 registry:
@@ -168,7 +173,7 @@ dist:
     rm -rf "$top" && mkdir -p "$top" && cd "$top"
     mkdir -p bin share/{bash-completion/completions,doc/yolo,fish/vendor_completions.d,man/man1,zsh/site-functions}
     for program in $programs; do cp "$root/target/release/$program" bin; done
-    ln -s yolo bin/yolo-incognito && ln -s yolo bin/yolo-pull
+    for name in claude incognito pull; do ln -s yolo bin/yolo-$name; done
     bin/yolo completions bash >share/bash-completion/completions/yolo
     bin/yolo completions zsh >share/zsh/site-functions/_yolo
     bin/yolo completions fish >share/fish/vendor_completions.d/yolo.fish

@@ -4,10 +4,11 @@
 use std::{env, error::Error, fs, path::Path};
 use walkdir::WalkDir;
 
-const INIT_SOURCE: [&str; 21] = [
+const INIT_SOURCE: [&str; 22] = [
     ".cargo",
     "Cargo.lock",
     "Cargo.toml",
+    "agents/claude.toml",
     "firewall/Cargo.toml",
     "firewall/src",
     "init/Cargo.toml",

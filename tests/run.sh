@@ -28,6 +28,6 @@ mapfile -t with_no_image < <(grep -L 'Engine::\|on_every_runtime\|Cluster::' tes
 {
     echo tools lint units
     names "${with_no_image[@]}"
-    echo kubernetes engines copy packages host planted
+    echo kubernetes agents engines copy packages host planted
     names ./*/tests/*.rs ./*/tests/*/main.rs
 } | xargs -n 1 | awk '!seen[$0]++' | xargs -n 1 -P 3 "$PWD/tests/run.sh" --one

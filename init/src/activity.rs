@@ -1,4 +1,5 @@
-//! What Claude Code is doing. Its hooks run `yolo-init note`, as the agent, which keeps that in one file.
+//! What the agent is doing. Its hooks run `yolo-init note`, as the agent, which keeps that in one file. The input is that of
+//! Claude Code's hooks, into which the descriptions of other agents translate theirs.
 
 use crate::{
     copy,
@@ -42,7 +43,7 @@ pub fn note() -> Result<()> {
         return Ok(());
     }
     let event = input["hook_event_name"].as_str().unwrap_or_default();
-    // Claude acts on what the user has saved, and is not reported as finished before its work has landed.
+    // The agent acts on what the user has saved, and is not reported as finished before its work has landed.
     if matches!(event, "UserPromptSubmit" | "Stop" | "StopFailure") {
         copy::wait_for_agreement()?;
     }
@@ -61,7 +62,7 @@ pub fn note() -> Result<()> {
     Ok(fs::rename(draft, ACTIVITY)?)
 }
 
-/// A Pod's home has a file for as long as Claude works, so that `tmux.sh` has it carry on in the next Pod.
+/// A Pod's home has a file for as long as the agent works, so that `tmux.sh` has it carry on in the next Pod.
 fn mark_for_next_pod(state: State) -> Result<()> {
     let directory = env::home_dir().context("there is no home")?.join(".local/state");
     let mark = directory.join(format!("yolo-working-{}", env::var("YOLO_BOOT_ID")?));

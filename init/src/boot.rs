@@ -210,7 +210,7 @@ fn layers(settings: &BootSettings) -> Result<Vec<Layer>> {
     };
     files.retain(|path| path.extension().is_some_and(|extension| extension == "toml"));
     files.sort();
-    let mut layers = vec![Layer::defaults()];
+    let mut layers = vec![settings.agent_policy.clone().map_or_else(Layer::defaults, Layer::defaults_with)];
     if settings.has_containers {
         layers.push(Layer::for_containers());
         files.insert(0, DISTRIBUTIONS.into());

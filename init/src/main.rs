@@ -49,8 +49,8 @@ usage: yolo-init run -- COMMAND...     start the sandbox, as PID 1 and root, and
        yolo-init policy [ENTRY]        print its policy, or the verdict for ENTRY
        yolo-init ready                 fail unless it has booted
        yolo-init log [--follow]        print its log, as JSON lines
-       yolo-init status [--follow | --watch]   print what Claude does and what was refused, as JSON, as root
-       yolo-init note                  for Claude Code's hooks: record what it does
+       yolo-init status [--follow | --watch]   print what the agent does and what was refused, as JSON, as root
+       yolo-init note                  for the agent's hooks: record what it does
        yolo-init credentials           take new values for credentials, as a JSON object on standard input, as root
        yolo-init serve | link | prepare | copy   for the launcher";
 
@@ -85,6 +85,7 @@ fn dispatch(args: &[OsString]) -> Result<u8> {
         ["deny", entry] => change(List::Deny, entry)?,
         ["credentials"] => control::request(&Request::Credentials(serde_json::from_reader(io::stdin())?))?,
         ["copy"] => return copy::run(),
+        ["copy", "wait"] => copy::wait_for_agreement()?,
         ["policy"] => return print(&control::current_policy()?.explain(), true),
         ["policy", entry] => {
             let (text, is_allowed) =

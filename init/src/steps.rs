@@ -71,6 +71,9 @@ pub fn run_as_root(step: &RootStep, agent: &User) {
             let _ = fs::remove_dir(path.join("lost+found"));
             lchown(path, Some(agent.uid), Some(agent.gid))
         }
+        RootStep::Write { path, text } => {
+            fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(path, text))
+        }
         RootStep::Link { path, target } => {
             fs::create_dir_all(path.with_file_name("")).and_then(|()| symlink(target, path))
         }

@@ -66,12 +66,10 @@ fn show_help_or_mistake(error: &clap::Error) -> Result<u8> {
 fn run(Cli { command, session, as_incognito }: Cli) -> Result<u8> {
     let host = &Host::read()?;
     let Some(command) = command else {
-        return commands::claude::run(host, &session.flags.into_flags(as_incognito), session.claude_args);
+        return commands::agent::run(host, &session.flags.into_flags(as_incognito), session.agent_args);
     };
     match command {
-        Command::Incognito(session) => {
-            commands::claude::run(host, &session.flags.into_flags(true), session.claude_args)
-        }
+        Command::Incognito(session) => commands::agent::run(host, &session.flags.into_flags(true), session.agent_args),
         Command::Exec { command, flags } => commands::exec::run(host, &flags.into_flags(as_incognito), command),
         Command::Diff { branch, stat, paths } => commands::diff::run(host, branch.as_deref(), stat, &paths),
         Command::Undo { list: true, paths, .. } if paths.is_empty() => commands::undo_list::journals(host),
@@ -102,7 +100,9 @@ fn run(Cli { command, session, as_incognito }: Cli) -> Result<u8> {
         Command::Fetch(branch) => commands::fetch::run(host, &branch.name),
         Command::Stop(branches) => commands::stop::run(host, &branches.names),
         Command::Delete { branches, force } => commands::delete::run(host, &branches.names, force),
-        Command::Login { runtime, dry_run } => commands::login::run(host, runtime.runtime, dry_run.dry_run),
+        Command::Login { agent, runtime, dry_run } => {
+            commands::login::run(host, agent.as_deref(), runtime.runtime, dry_run.dry_run)
+        }
         Command::Trust { yes } => commands::trust::run(host, yes),
         Command::Review { paths, yes, no } => commands::review::run(host, &paths, yes, no),
         Command::Doctor(runtime) => commands::doctor::run(host, runtime.runtime),
@@ -110,7 +110,9 @@ fn run(Cli { command, session, as_incognito }: Cli) -> Result<u8> {
         Command::Clean { all, dry_run } => commands::clean::run(host, all, dry_run),
         Command::Completions { shell } => print(&cli::generated::completion_script(&shell)?).map(|()| 0),
 
+        Command::AsClaude { args } => commands::as_claude::run(host, args),
         Command::Man { directory } => cli::generated::write_man_pages(&directory).map(|()| 0),
+        Command::Token { agent, runtime } => session::sign_in::print_token(host, agent, runtime).map(|()| 0),
         Command::Tidy => disk::tidy(host).map(|()| 0),
         Command::Machine { description } => runtime::vm::machine::run(host, &description),
         Command::Hold { name } => branch::hold(host, &name).map(|()| 0),

@@ -91,6 +91,32 @@ pub struct Workspace {
     pub shared: Vec<String>,
 }
 
+impl Content {
+    /// What the types leave open.
+    pub fn check(&self) -> Result<(), String> {
+        let mut hosts = self.credentials.values().flat_map(|credential| &credential.hosts);
+        if let Some(entry) = hosts.find(|entry| matches!(entry.target, Target::AnyName | Target::Range(_))) {
+            return Err(format!("a credential's hosts are names, and \"{entry}\" is none"));
+        }
+        for (name, Credential { hosts, command, refresh_seconds, .. }) in &self.credentials {
+            let lacks = |key| Err(format!("[credentials.{}] needs `{key}`", name.as_str()));
+            match (command, refresh_seconds) {
+                (None, Some(_)) => return lacks("command"),
+                (None, None) if hosts.is_empty() => return lacks("hosts"),
+                _ => {}
+            }
+        }
+        let is_package = |name: &str| {
+            name.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-.:=~".contains(c))
+        };
+        if let Some(name) = self.image.packages.iter().find(|name| !is_package(name)) {
+            return Err(format!("{name:?} is not the name of one Debian package"));
+        }
+        Ok(())
+    }
+}
+
 impl Layer {
     pub const DEFAULTS: &str = "built-in defaults";
     /// The source of the layer that `yolo allow` and `yolo deny` change in a running sandbox.
@@ -118,8 +144,24 @@ impl Layer {
         layer
     }
 
+    /// The defaults of a sandbox that has the default agent.
     pub fn defaults() -> Self {
-        Self::from_toml(Self::DEFAULTS, include_str!("../defaults.toml")).expect("the defaults are tested")
+        #[derive(Deserialize)]
+        struct Description {
+            policy: Content,
+        }
+        let agent: Description = toml::from_str(include_str!("../../agents/claude.toml")).expect("it is tested");
+        Self::defaults_with(agent.policy)
+    }
+
+    /// The defaults, with an `agent`'s hosts and credentials.
+    pub fn defaults_with(agent: Content) -> Self {
+        let mut layer = Self::from_toml(Self::DEFAULTS, include_str!("../defaults.toml")).expect("it is tested");
+        for (list, entries) in agent.network {
+            layer.content.network.entry(list).or_default().splice(..0, entries);
+        }
+        layer.content.credentials.extend(agent.credentials);
+        layer
     }
 
     pub fn for_containers() -> Self {
@@ -128,25 +170,7 @@ impl Layer {
 
     pub fn from_toml(source: &str, text: &str) -> Result<Self, Error> {
         let content: Content = toml::from_str(text).map_err(|error| Error::from_source(source, error))?;
-        let mut hosts = content.credentials.values().flat_map(|credential| &credential.hosts);
-        if let Some(entry) = hosts.find(|entry| matches!(entry.target, Target::AnyName | Target::Range(_))) {
-            return Err(Error::from_source(source, format!("a credential's hosts are names, and \"{entry}\" is none")));
-        }
-        for (name, Credential { hosts, command, refresh_seconds, .. }) in &content.credentials {
-            let lacks = |key| Err(Error::from_source(source, format!("[credentials.{}] needs `{key}`", name.as_str())));
-            match (command, refresh_seconds) {
-                (None, Some(_)) => return lacks("command"),
-                (None, None) if hosts.is_empty() => return lacks("hosts"),
-                _ => {}
-            }
-        }
-        let is_package = |name: &str| {
-            name.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-.:=~".contains(c))
-        };
-        if let Some(name) = content.image.packages.iter().find(|name| !is_package(name)) {
-            return Err(Error::from_source(source, format!("{name:?} is not the name of one Debian package")));
-        }
+        content.check().map_err(|error| Error::from_source(source, error))?;
         Self::with_saved_flags(source, content)
     }
 

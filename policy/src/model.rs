@@ -32,6 +32,10 @@ pub enum Api {
     Bedrock,
     Vertex,
     Foundry,
+    Openai,
+    /// The same API for a subscription.
+    Chatgpt,
+    Google,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,6 +44,12 @@ pub enum Endpoint {
     Messages,
     /// Bedrock's count of tokens, which takes such a body in base64.
     EncodedMessages,
+    /// Its body is that of OpenAI's Responses API or Chat Completions.
+    Responses,
+    /// A WebSocket, each of whose messages is such a body.
+    ResponsesSocket,
+    /// Its body is that of the Gemini API.
+    Contents,
     /// It only reads, such as the list of models.
     Listing,
 }
@@ -66,6 +76,17 @@ impl Model {
             }
             (Api::Anthropic, "GET" | "HEAD", [""] | ["api", "hello"] | ["v1", "models", ..])
             | (Api::Bedrock, "GET", ["inference-profiles" | "foundation-models", ..]) => Some(Endpoint::Listing),
+            (Api::Openai, "POST", ["v1", "responses"] | ["v1", "responses", "compact"] | ["v1", "chat", "completions"]) => Some(Endpoint::Responses),
+            (Api::Openai, "GET", ["v1", "responses"]) => Some(Endpoint::ResponsesSocket),
+            (Api::Chatgpt, "POST", ["codex", "responses"] | ["codex", "responses", "compact"]) => Some(Endpoint::Responses),
+            (Api::Chatgpt, "GET", ["codex", "responses"]) => Some(Endpoint::ResponsesSocket),
+            // The models, the workspace's place, its settings and notices, and what is left of the plan.
+            (Api::Chatgpt, "GET", ["codex", "models"] | ["wham", "accounts", "check"] | ["wham", "config", "bundle"] | ["wham", "settings", "user"])
+            | (Api::Chatgpt, "GET", ["wham", "usage" | "rate-limit-reset-credits" | "workspace-messages"]) => Some(Endpoint::Listing),
+            (Api::Google, "POST", ["v1" | "v1beta", "models", call]) => {
+                matches!(call.split_once(':')?.1, "countTokens" | "generateContent" | "streamGenerateContent").then_some(Endpoint::Contents)
+            }
+            (Api::Openai | Api::Google, "GET", ["v1" | "v1beta", "models"] | ["v1" | "v1beta", "models", _]) => Some(Endpoint::Listing),
             _ => None,
         }
     }

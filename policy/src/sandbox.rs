@@ -24,7 +24,9 @@ pub struct SandboxTable {
     pub host_login: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub containers: Option<bool>,
-    /// A script that runs as the agent, before Claude Code.
+    #[serde(rename = "use", skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    /// A script that runs as the agent, before the agent itself.
     pub setup: Option<String>,
 }
 
@@ -185,7 +187,9 @@ impl SandboxTable {
             ("containers", self.containers, "a user namespace, which opens more of your kernel"),
         ];
         let switches = switches.into_iter().filter(|(_, is_on, _)| *is_on == Some(true));
+        let agent = self.agent.iter().map(|name| ("use", format!("{name:?}, whose provider gets your code")));
         mounts
+            .chain(agent)
             .chain(values)
             .chain(passed)
             .chain(ports)

@@ -3,7 +3,7 @@
 use crate::{RootStep, login::LoginMode};
 use serde::{Deserialize, Serialize};
 use std::{ops::RangeInclusive, path::PathBuf, time::Duration};
-use yolo_policy::Layer;
+use yolo_policy::{Content, Layer};
 
 /// Passed as a JSON file, since a policy can outgrow the environment. It holds no secret.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -33,6 +33,9 @@ pub struct BootSettings {
     /// The ports that the project's Compose files publish. They only explain refusals.
     #[serde(default)]
     pub compose_ports: Vec<RangeInclusive<u16>>,
+    /// The agent's own hosts and credentials, if it is not the default one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_policy: Option<Content>,
     /// Whether an engine for containers starts at its first call.
     #[serde(default)]
     pub has_containers: bool,

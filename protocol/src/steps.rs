@@ -60,6 +60,11 @@ pub enum RootStep {
         path: PathBuf,
         target: PathBuf,
     },
+    /// Gemini CLI takes a system's settings only from a file of root's.
+    Write {
+        path: PathBuf,
+        text: String,
+    },
     /// Lets anyone pass through this directory, and not list it.
     LetPass(PathBuf),
     /// The top of a volume is root's at first.

@@ -22,6 +22,8 @@ pub struct Swap {
     secrets: Vec<SecretString>,
     /// Whether the request has the user's subscription token, which is forwarded unchanged.
     pub own_login: bool,
+    /// Whether the sandbox is there to sign in, so that its requests may have the secrets of that.
+    pub signs_in: bool,
     /// Whether the request has a credential that is for the model alone, and whether it has any other.
     has_models_credential: bool,
     has_other_credential: bool,
@@ -43,7 +45,7 @@ pub fn check(
     subscription.check_for_new_credentials(request, anthropic_host)?;
     // From here on, this mark means that a value is one of the user's credentials.
     request.headers.values_mut().for_each(|value| value.set_sensitive(false));
-    let mut swap = Swap::default();
+    let mut swap = Swap { signs_in: subscription.signs_in, ..Swap::default() };
     let Some(name) = request.name().cloned() else { return Ok(swap) };
     let host_credentials: Vec<_> = policy.credentials_for(&name, request.port).collect();
     let Some((first, _)) = host_credentials.first() else { return Ok(swap) };

@@ -8,7 +8,7 @@ use crate::{
     body::{self, Body, BodyReader},
     credentials::Swap,
     git::{self, Push},
-    github, go, registry,
+    github, go, model, registry,
     request::Request,
     shared::Shared,
     stop::Stop,
@@ -55,8 +55,9 @@ pub enum Rules {
 pub fn pick(request: &mut Request, policy: &Policy, swap: &Swap) -> Result<Rules, Refusal> {
     let service = service(request);
     let traffic = match (anthropic::gateway_for(request, policy), service) {
-        (Some(model), _) => anthropic::classify_at_gateway(request, model, swap.is_for_another_service())?,
+        (Some(model), _) => model::classify_at_gateway(request, model, swap.is_for_another_service())?,
         (None, Some(Service::Anthropic(host))) => anthropic::classify(request, host)?,
+        (None, _) if swap.signs_in => Traffic::Other { exempt: &[Kind::Assignment] },
         (None, _) => Traffic::Other { exempt: &[] },
     };
     if swap.is_for_another_service() || matches!(traffic, Traffic::Model(_)) {
@@ -77,6 +78,8 @@ pub fn pick(request: &mut Request, policy: &Policy, swap: &Swap) -> Result<Rules
 pub struct Pending {
     /// Why the request goes without the user's token, if that was taken out.
     pub withheld: Option<Refusal>,
+    /// The model's endpoint, whose rules then judge a WebSocket's messages too.
+    pub endpoint: Option<Endpoint>,
     late_stop: Option<oneshot::Receiver<Stop>>,
     if_not_cached: Option<Refusal>,
     is_advertisement: bool,
@@ -102,11 +105,11 @@ pub async fn check_request(
         Rules::GitHub(host) => (checked, pending.withheld) = github::check(request, host, body, policy, shared).await?,
         Rules::GitHost(credential) => checked = git::api::check(request, body, &credential, shared).await?,
         Rules::Model(endpoint) => {
-            let bytes = anthropic::check(request, endpoint, body, policy, &shared.held().scanner).await?;
+            let bytes = model::check(request, endpoint, body, policy, &shared.held().scanner).await?;
             if let Some(signer) = &swap.signer {
                 signer.sign(request, &bytes).map_err(|error| Stop::Failed(format!("can't sign it: {error}")))?;
             }
-            checked = body::from_bytes(bytes);
+            (checked, pending.endpoint) = (body::from_bytes(bytes), Some(endpoint));
         }
         Rules::Scan(exempt) => (checked, pending.late_stop) = upload::scan(request, body, shared, exempt).await?,
     }

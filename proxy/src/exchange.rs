@@ -125,13 +125,15 @@ impl Exchange<'_> {
             self.mask.check_searchable(response.headers())?;
         }
         request::strip_hop_by_hop_headers(response.headers_mut());
+        let endpoint = pending.endpoint;
         let mut response = pending.check_response(&request, response, &policy).await?;
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             let client =
                 upgrade.filter(|_| request.is_websocket).ok_or(Stop::Failed("the server switched protocols".into()))?;
             request::mark_upgrade(response.headers_mut());
             let server = hyper::upgrade::on(&mut response);
-            let relay = websocket::relay(client, server, shared.clone(), self.target.clone(), self.mask.clone());
+            let relay =
+                websocket::relay(client, server, shared.clone(), self.target.clone(), self.mask.clone(), endpoint);
             *self.connection.after_upgrade.lock().expect("a panic ends the guard") = Some(Box::pin(relay));
         }
         Ok(self.mask.response(response))

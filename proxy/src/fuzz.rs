@@ -1,5 +1,6 @@
 //! The ways in for `fuzz/`, to the parsers that this crate keeps to itself.
 
+use crate::model::{self, contacts, dialects};
 use crate::{
     anthropic,
     credentials::Swap,
@@ -30,8 +31,10 @@ pub fn push(bytes: &[u8]) {
 /// `METHOD HOST TARGET`, and the body on the lines after it. What is forwarded must be judged as the original was.
 pub fn request(text: &str) {
     let (line, body) = text.split_once('\n').unwrap_or((text, ""));
-    let _ = anthropic::urls::find(body.as_bytes())
-        .map(|urls| urls.iter().try_for_each(|url| anthropic::check_url(url, &POLICY)));
+    for dialect in [&dialects::ANTHROPIC, &dialects::OPENAI, &dialects::GOOGLE] {
+        let urls = contacts::find(body.as_bytes(), dialect);
+        let _ = urls.map(|urls| urls.iter().try_for_each(|url| model::check_url(url, &POLICY)));
+    }
     let mut query = json!({ "query": body });
     if let Ok(access) = github::graphql::judge(&mut query) {
         // Printing it may add tokens.

@@ -23,6 +23,7 @@ mod go;
 mod held;
 mod http2;
 mod idle;
+mod model;
 mod redact;
 mod registry;
 mod request;

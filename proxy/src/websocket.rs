@@ -9,7 +9,7 @@ use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use std::{io, mem, sync::Arc};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
-use yolo_policy::Refusal;
+use yolo_policy::{Endpoint, Refusal};
 use yolo_protocol::Outcome;
 
 const MAX_MESSAGE_BYTES: u64 = 16 << 20;
@@ -20,13 +20,21 @@ const CONTROL: u8 = 0x08;
 /// The bit of its second byte which says that a key follows. The payload is then combined with that key.
 const HAS_KEY: u8 = 0x80;
 
-pub async fn relay(client: OnUpgrade, server: OnUpgrade, shared: Arc<Shared>, target: String, mask: Mask) {
+/// The messages to a model's `endpoint` get its rules in place of the scan.
+pub async fn relay(
+    client: OnUpgrade,
+    server: OnUpgrade,
+    shared: Arc<Shared>,
+    target: String,
+    mask: Mask,
+    endpoint: Option<Endpoint>,
+) {
     let Ok((client, server)) = tokio::try_join!(client, server) else { return };
     let (from_client, mut to_client) = tokio::io::split(TokioIo::new(client));
     let (from_server, to_server) = tokio::io::split(TokioIo::new(server));
     let refusal = tokio::select! {
         ended = receive_messages(from_server, &mut to_client, &mask) => ended.ok(),
-        Ok(refusal) = send_messages(from_client, to_server, &shared) => Some(refusal),
+        Ok(refusal) = send_messages(from_client, to_server, &shared, endpoint) => Some(refusal),
     };
     if let Some(refusal) = refusal {
         shared.record(target, Some("WebSocket message".to_owned()), Outcome::Refused(refusal));
@@ -39,6 +47,7 @@ async fn send_messages(
     client: impl AsyncRead + Unpin,
     mut server: impl AsyncWrite + Unpin,
     shared: &Shared,
+    endpoint: Option<Endpoint>,
 ) -> io::Result<Refusal> {
     let mut messages = Messages { stream: BufReader::new(client), has_keys: true, unfinished: Message::default() };
     loop {
@@ -47,8 +56,15 @@ async fn send_messages(
             Ok(Err(refusal)) => return Ok(refusal),
             Err(error) => return server.shutdown().await.and(Err(error)),
         };
-        if let Err(finding) = crate::scan::in_memory(&message.payload, &shared.held().scanner).await {
-            return Ok(Refusal::for_finding("the message", finding));
+        let (payload, scanner) = (&message.payload, &shared.held().scanner);
+        let verdict = match endpoint.filter(|_| message.frames[0] & CONTROL == 0) {
+            Some(endpoint) => crate::model::check_json(payload, endpoint, &shared.policy(), scanner).await,
+            None => {
+                crate::scan::in_memory(payload, scanner).await.map_err(|it| Refusal::for_finding("the message", it))
+            }
+        };
+        if let Err(refusal) = verdict {
+            return Ok(refusal);
         }
         server.write_all(&message.frames).await?;
         server.flush().await?;

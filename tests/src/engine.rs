@@ -182,6 +182,13 @@ impl Engine {
         self.command("bash").args(["-ec", script]).run().ok()
     }
 
+    /// Gives the user a store of tools that lasts from test to test, since a bed can install none.
+    pub fn use_lasting_tools(&self) {
+        let (uid, state) = (self.uid, self.home.join(".local/state/yolo"));
+        sh(&format!("install -d -o {uid} -g {uid} {CACHE}/tools"));
+        self.sh(&format!("mkdir -p {state:?}; ln -s {CACHE}/tools {state:?}/tools"));
+    }
+
     /// Runs the commands side by side.
     pub fn at_once(&self, commands: impl Iterator<Item = Command>) -> Vec<Ran> {
         let start = |mut command: Command| command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();

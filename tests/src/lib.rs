@@ -23,6 +23,7 @@ pub mod pki;
 mod places;
 mod process;
 mod promises;
+pub mod providers;
 mod random_steps;
 pub mod registry;
 mod resolver;

@@ -32,6 +32,7 @@ const PLAIN_PORTS: [u16; 2] = [80, 4000];
 
 pub type Response = hyper::Response<UnsyncBoxBody<Bytes, Infallible>>;
 type Site = Arc<dyn Fn(&Received) -> Response + Send + Sync>;
+type Socket = Arc<dyn Fn(&[u8]) -> Vec<String> + Send + Sync>;
 
 #[derive(Clone, Debug)]
 pub struct Received {
@@ -60,6 +61,7 @@ impl Received {
 #[derive(Clone, Default)]
 pub struct Web {
     sites: Arc<Mutex<HashMap<String, Site>>>,
+    sockets: Arc<Mutex<HashMap<String, Socket>>>,
     received: Arc<Mutex<Vec<Received>>>,
 }
 
@@ -110,6 +112,11 @@ impl Web {
     /// Sets how `host` answers. By default, a host answers `hello from NAME`.
     pub fn site(&self, host: &str, site: impl Fn(&Received) -> Response + Send + Sync + 'static) {
         self.sites.lock().unwrap().insert(host.to_owned(), Arc::new(site));
+    }
+
+    /// Sets the messages with which `host` answers each message of a WebSocket. By default, it echoes them.
+    pub fn socket(&self, host: &str, socket: impl Fn(&[u8]) -> Vec<String> + Send + Sync + 'static) {
+        self.sockets.lock().unwrap().insert(host.to_owned(), Arc::new(socket));
     }
 
     /// Makes `host` answer one request. Each text sent to the returned channel is streamed in the response's body.
@@ -184,7 +191,7 @@ impl Web {
         }
         let request = self.received.lock().unwrap()[index].clone();
         if request.header("upgrade") == "websocket" {
-            tokio::spawn(self.echo_messages(upgrade, index));
+            tokio::spawn(self.answer_messages(upgrade, index));
             let accept = derive_accept_key(request.header("sec-websocket-key").as_bytes());
             let head =
                 hyper::Response::builder().status(101).header("connection", "upgrade").header("upgrade", "websocket");
@@ -198,12 +205,17 @@ impl Web {
         })
     }
 
-    async fn echo_messages(self, upgrade: hyper::upgrade::OnUpgrade, index: usize) -> Option<()> {
+    async fn answer_messages(self, upgrade: hyper::upgrade::OnUpgrade, index: usize) -> Option<()> {
         let mut socket = WebSocketStream::from_raw_socket(TokioIo::new(upgrade.await.ok()?), Role::Server, None).await;
         loop {
             let message = socket.next().await?.ok()?;
             self.received.lock().unwrap()[index].body.extend(message.clone().into_data());
-            socket.send(message).await.ok()?;
+            let host = self.received.lock().unwrap()[index].host.clone();
+            let own = self.sockets.lock().unwrap().get(&host).cloned().filter(|_| message.is_text());
+            let answers = own.map(|answer| answer(&message.clone().into_data()).into_iter().map(Into::into).collect());
+            for answer in answers.unwrap_or(vec![message]) {
+                socket.send(answer).await.ok()?;
+            }
         }
     }
 }

@@ -283,7 +283,7 @@ fn second_machine_has_the_users_sandboxes_and_another_user_has_none() {
 
     let third = cluster.machine("alice", &first.namespace);
     let watch = Tmux::start(&third.yolo_for_tmux(&["watch"]));
-    watch.expect("no Claude");
+    watch.expect("no agent");
     drop(watch);
 
     // A deny from either machine holds, whichever starts the sandbox next.

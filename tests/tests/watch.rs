@@ -50,7 +50,7 @@ fn branch_sandbox_is_followed_answered_visited_and_stopped() {
     let tmux = open(&engine, engine.yolo(&["watch"]).env("PAGER", "cat").env("PATH", path));
     tmux.expect("There is no sandbox");
     engine.yolo(&["create", "fix"]).run().ok();
-    tmux.expect_row(&["> project", "fix", "no Claude"]);
+    tmux.expect_row(&["> project", "fix", "no agent"]);
 
     let work = format!("echo two >file; git commit -qam two; touch a b; {}", hook("Stop", r"Done\u001b[2J"));
     in_branch(&engine, &work).run().ok();
@@ -101,7 +101,7 @@ fn branch_sandbox_is_followed_answered_visited_and_stopped() {
     tmux.expect_row(&["> project", "stopped"]);
     engine.wait_until_no_container_is_left();
     in_branch(&engine, "true").run().ok();
-    tmux.expect_row(&["> project", "no Claude"]);
+    tmux.expect_row(&["> project", "no agent"]);
     engine.yolo(&["delete", "--force", "fix"]).run().ok();
     tmux.expect_row(&["> project", "gone"]);
     tmux.send("q");

@@ -1,4 +1,7 @@
-//! Claude Code's command line.
+//! The agent's command line.
+
+use crate::config::Config;
+use anyhow::Result;
 
 /// Claude Code's own subcommands.
 pub const SUBCOMMANDS: [&str; 19] = [
@@ -27,11 +30,50 @@ const ABOUT_TOOLS: &str = " You have no root. The toolchains that the project de
     program or version, run `yolo-tool add NAME[=VERSION]` with its name on conda-forge, such as `postgresql=17`, \
     `redis-server` or `go`; you need not ask. Run the servers that tests need yourself, on localhost.";
 
-/// `args` are the user's. Behind a firewall, the agent is also told how to deal with a refusal.
-pub fn claude(args: &[String], has_firewall: bool, about_workspace: &str) -> Vec<String> {
-    const APPEND: &str = "--append-system-prompt";
+/// What an agent is told of its sandbox. Behind a firewall, that includes how to deal with a refusal.
+pub fn explanation(has_firewall: bool, about_workspace: &str) -> String {
     let about_network = if has_firewall { include_str!("system-prompt.txt").trim_end() } else { "" };
-    let (mut args, ours) = (args.to_vec(), [about_network, ABOUT_TOOLS, about_workspace].concat());
+    [about_network, ABOUT_TOOLS, about_workspace].concat()
+}
+
+/// `args` are the user's.
+pub fn of(config: &Config, args: &[String], about_workspace: &str) -> Vec<String> {
+    if config.agent.is_default() {
+        return claude(args, config.has_firewall, about_workspace);
+    }
+    [of_script(config, &config.agent.start), args.to_vec()].concat()
+}
+
+/// Runs a script of a described agent's.
+pub fn of_script(config: &Config, script: &str) -> Vec<String> {
+    // The project may have another Node in its `PATH`.
+    let node = "NODE=$(PATH=/usr/local/bin:/usr/bin command -v node)";
+    let package =
+        if config.agent.package.is_some() { "PACKAGE=${YOLO_PACKAGE:?the agent is not installed}" } else { "" };
+    let script = format!("{node} {package}\n{script}");
+    ["/bin/bash", "-O", "extglob", "-ec", &script, &config.agent.name].map(str::to_owned).into()
+}
+
+/// The variables that `tmux.sh` reads in a branch sandbox.
+pub fn for_tmux(config: &Config) -> Result<String> {
+    let agent = &config.agent;
+    let lists = [
+        ("name", &vec![agent.name.clone()]),
+        ("command", &of(config, &[], "")),
+        ("prompt", &agent.prompt),
+        ("resume", &agent.resume),
+        ("history", &vec![agent.history.clone()]),
+        ("input_mark", &vec![agent.input_mark.clone()]),
+    ];
+    let line = |(name, words): (&str, &Vec<String>)| {
+        Ok(format!("{name}=({})\n", shlex::try_join(words.iter().map(String::as_str))?))
+    };
+    lists.into_iter().map(line).collect()
+}
+
+fn claude(args: &[String], has_firewall: bool, about_workspace: &str) -> Vec<String> {
+    const APPEND: &str = "--append-system-prompt";
+    let (mut args, ours) = (args.to_vec(), explanation(has_firewall, about_workspace));
     // Claude Code takes this flag once, so the user's text gets ours added.
     let theirs = args.iter().rposition(|arg| arg.starts_with(APPEND));
     match theirs.map(|at| (at, &args[at][APPEND.len()..])) {

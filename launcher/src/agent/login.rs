@@ -23,7 +23,7 @@ pub const SIGN_IN_COMMAND: [&str; 4] = ["claude", "auth", "login", "--claudeai"]
 pub const REFRESH_COMMAND: [&str; 3] = ["claude", "mcp", "list"];
 /// It moves Claude Code's login, and none of its other files.
 const STORE_VARIABLE: &str = "CLAUDE_SECURESTORAGE_CONFIG_DIR";
-const MOUNTED_AT: &str = "/yolo/login";
+pub const MOUNTED_AT: &str = "/yolo/login";
 
 /// Where a sandbox's access token comes from.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,13 +40,15 @@ pub enum Account {
     Login(Source),
     /// It has no agent. Claude Code signs in there, or refreshes the stored login.
     SigningIn,
+    /// The same for a described agent's program, whose login is elsewhere.
+    SigningInDescribed,
     None,
 }
 
 impl Account {
     /// For a sandbox with an agent.
     pub fn of_user(config: &Config) -> Self {
-        if config.accounts.route.is_cloud {
+        if !config.agent.is_default() || config.accounts.route.is_cloud {
             Self::Variable
         } else if config.settings.host_login {
             Self::Login(Source::Host)
@@ -57,9 +59,13 @@ impl Account {
         }
     }
 
-    /// Whether the user has yet to run `yolo login`.
-    pub fn is_missing(self, host: &Host) -> bool {
-        self == Self::Login(Source::Stored) && Source::Stored.read(host).is_none()
+    /// If the user has yet to sign in, this says how.
+    pub fn missing(self, config: &Config) -> Option<String> {
+        if config.lacks_key() {
+            return Some(config.agent.how_to_sign_in());
+        }
+        (self == Self::Login(Source::Stored) && Source::Stored.read(&config.host).is_none())
+            .then(|| "Set ANTHROPIC_API_KEY, run `yolo login`, or add --host-login".to_owned())
     }
 
     pub fn source(self) -> Option<Source> {
@@ -70,14 +76,14 @@ impl Account {
         match self {
             Self::Variable | Self::None => LoginMode::None,
             Self::Login(_) => LoginMode::TakesTokens,
-            Self::SigningIn => LoginMode::SignsIn,
+            Self::SigningIn | Self::SigningInDescribed => LoginMode::SignsIn,
         }
     }
 
     pub fn part(self, host: &Host) -> Part {
         let mut part = Part::default();
         match self {
-            Self::Variable | Self::None => {}
+            Self::Variable | Self::SigningInDescribed | Self::None => {}
             Self::Login(_) => part.set(STORE_VARIABLE, login::DIRECTORY),
             Self::SigningIn => {
                 part.mounts.push(Mount {

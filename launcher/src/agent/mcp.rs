@@ -127,7 +127,7 @@ fn is_reference(value: &str) -> bool {
 }
 
 /// Whether a server's command, arguments or URL may have a secret in them.
-fn may_hold_a_secret(words: &[&str]) -> bool {
+pub(super) fn may_hold_a_secret(words: &[&str]) -> bool {
     // Some services put the token in the path.
     let is_token = |part: &str| part.len() >= 24 && part.contains(|c: char| c.is_ascii_digit());
     let is_suspect = |word: &&str| {

@@ -79,11 +79,9 @@ pub fn create(host: &Host, request: &Request) -> Result<u8> {
         return print(&sandbox::describe(&prepared.config, &prepared.basis, plan, Some(&record))?).map(|()| 0);
     }
     ports::check_local_ports(&prepared.config)?;
-    let is_signed_in = !prepared.account.is_missing(host);
-    ensure!(
-        request.prompt.is_none() || is_signed_in,
-        "you are not signed in. Set ANTHROPIC_API_KEY, or run `yolo login`"
-    );
+    if let Some(how) = prepared.account.missing(&prepared.config).filter(|_| request.prompt.is_some()) {
+        bail!("you are not signed in. {how}");
+    }
     prepared.basis.ensure_image(host)?;
     record.runtime = prepared.basis.runtime.name().to_owned();
     let branch = Branch {
@@ -114,7 +112,7 @@ pub fn create(host: &Host, request: &Request) -> Result<u8> {
         say(&format!("your other machines find the sandbox only after a `yolo list` here: {error:#}"));
     }
 
-    // Set Claude to work.
+    // Set the agent to work.
     ensure!(is_set_up, "the sandbox is kept. To look: yolo shell {}", branch.name());
     if let Some(text) = &request.prompt {
         prompt::send(&branch, text)?;
@@ -144,8 +142,10 @@ fn new_record(request: &Request, config: &Config) -> Result<BranchRecord> {
         Some(text) => Some(remote_url(text)?),
         None => config.remotes.push.first().cloned(),
     };
+    // It keeps its agent, whatever the files say later.
+    let agent = (!config.agent.is_default()).then(|| config.agent.name.clone());
     // A credential is not stored, so the next start takes it from the environment.
-    let mut flags = SandboxTable { runtime: None, ..request.flags.sandbox.clone() };
+    let mut flags = SandboxTable { runtime: None, agent, ..request.flags.sandbox.clone() };
     flags.env.retain(|name, _| !config.variables.for_init.contains_key(name.as_str()));
     flags.pass_env.retain(|name| !config.variables.for_init.contains_key(name.as_str()));
     let project = Some(&config.project).filter(|project| project.scratch.is_none());

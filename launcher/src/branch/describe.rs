@@ -2,7 +2,7 @@
 
 use crate::{
     agent::{self, login::Account, settings::Places},
-    config::{Config, Flags, Purpose},
+    config::{Config, Flags, Purpose, agents},
     host::Host,
     link::Running,
     runtime::{self, BRANCH_HOME},
@@ -43,7 +43,8 @@ pub fn stored_config(host: &Host, record: &BranchRecord) -> Result<Config> {
         Some((name, first_path)) => Project::named(host, name, first_path)?,
         None => Project::scratch(host)?,
     };
-    let sandbox = SandboxTable { runtime: Some(record.runtime.clone()), ..record.flags.clone() };
+    let agent = record.flags.agent.clone().or(Some(agents::DEFAULT.to_owned()));
+    let sandbox = SandboxTable { runtime: Some(record.runtime.clone()), agent, ..record.flags.clone() };
     Config::resolve(host, project, &Flags { sandbox, incognito: record.incognito, dry_run: false }, Purpose::Branch)
 }
 
@@ -57,7 +58,7 @@ impl Prepared {
         let (basis, mut parts) = Basis::prepare(&config, account, runtime)?;
         let home = Path::new(BRANCH_HOME);
         let places = Places { home, claude: &home.join(".claude"), work: &home.join("work") };
-        parts.extend(agent::settings::parts(&config, &places));
+        parts.extend(agent::parts(&config, &places, "")?);
         parts.extend([own_part(&config, record)?, uncommitted::credentials(&config, &record.dotenv)?]);
         let has_lost_project =
             record.project.is_some() && config.project.scratch.is_some() && !TrustRecord::exists(&config.project);
@@ -96,7 +97,7 @@ fn own_part(config: &Config, record: &BranchRecord) -> Result<Part> {
             SETUP_STEPS,
             serde_json::to_string(&config.settings.setup.iter().map(setup).collect::<Vec<_>>())?,
         ),
-        StartupFile::text("claude-command", agent::command::claude(&[], config.has_firewall, "").join("\0")),
+        StartupFile::text("agent.sh", agent::command::for_tmux(config)?),
     ];
     let mut part = Part { files, layers: vec![config.remotes_layer(false), pushes], ..Part::default() };
     part.set("YOLO_BRANCH", &record.branch);

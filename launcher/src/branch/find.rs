@@ -1,6 +1,7 @@
 //! A branch sandbox as it is stored, and the ways to find one.
 
 use crate::{
+    config::agents,
     config::trust,
     host::{Host, say},
     link::Running,
@@ -25,6 +26,11 @@ pub struct Branch {
 }
 
 impl Branch {
+    /// What its agent is called.
+    pub fn agent(&self) -> String {
+        agents::title(self.record.flags.agent.as_deref())
+    }
+
     /// The oldest first. Of the shared ones, these are the ones that `refresh` has last found.
     pub fn all(host: &Host) -> Vec<Self> {
         let mut all: Vec<_> = BranchDirectory::all(host)

@@ -20,6 +20,7 @@ Examples:
   yolo                         Start Claude Code here
   yolo -p 'Fix the tests'      Give it a task, and wait for the result
   yolo --resume UUID           Carry on a session, even one that you began on the host
+  yolo codex                   Start another agent: codex, gemini or opencode
   yolo -- --help               Show Claude Code's own help")]
 pub struct Cli {
     #[command(subcommand)]
@@ -34,7 +35,7 @@ pub struct Cli {
 #[derive(Args, Debug)]
 pub struct Session {
     #[arg(last = true, hide = true)]
-    pub claude_args: Vec<String>,
+    pub agent_args: Vec<String>,
     #[command(flatten)]
     pub flags: SandboxFlags,
 }
@@ -170,7 +171,7 @@ pub enum Command {
         /// Clone this, and not the current repository
         #[arg(long, value_name = "URL")]
         repo: Option<String>,
-        /// Set Claude to work on this
+        /// Set the agent to work on this
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
         prompt: Option<String>,
         /// Bring this checkout's uncommitted changes
@@ -183,7 +184,7 @@ pub enum Command {
         flags: SandboxFlags,
     },
 
-    /// Give Claude another prompt in a branch sandbox
+    /// Give the agent another prompt in a branch sandbox
     #[command(
         after_help = "Examples:\n  yolo prompt fix-login 'Add a test too'\n  yolo prompt fix-login --wait <review.txt"
     )]
@@ -198,9 +199,9 @@ pub enum Command {
         wait: bool,
     },
 
-    /// Wait until Claude has stopped working in branch sandboxes, and print its last message
+    /// Wait until the agent has stopped working in branch sandboxes, and print its last message
     #[command(
-        after_help = "The status is 1 if Claude has a question, has failed or is not running, and 124 at the timeout.
+        after_help = "The status is 1 if the agent has a question, has failed or is not running, and 124 at the timeout.
 
 Example:
   yolo wait fix-login && yolo fetch fix-login"
@@ -213,7 +214,7 @@ Example:
         timeout: Option<u32>,
     },
 
-    /// Join Claude in a branch sandbox
+    /// Join the agent in a branch sandbox
     #[command(after_help = "To detach, press Ctrl-B and then D.\n\nExample:\n  yolo attach fix-login")]
     Attach(OneBranch),
 
@@ -253,9 +254,12 @@ Example:
         force: bool,
     },
 
-    /// Sign in with a Claude subscription, once for all projects
+    /// Sign in with a subscription, once for all projects
     #[command(after_help = "Example:\n  yolo login")]
     Login {
+        /// Sign in for another agent than Claude Code, such as codex
+        #[arg(long = "use", value_name = "AGENT")]
+        agent: Option<String>,
         #[command(flatten)]
         runtime: RuntimeFlag,
         #[command(flatten)]
@@ -288,7 +292,7 @@ Example:
     #[command(after_help = "Example:\n  yolo doctor --runtime podman")]
     Doctor(RuntimeFlag),
 
-    /// Build the image again, with the newest Claude Code
+    /// Build the image again, and get the newest agents
     #[command(after_help = "Example:\n  yolo pull")]
     Pull {
         #[command(flatten)]
@@ -316,6 +320,12 @@ Example:
     },
 
     // The rest are for yolo itself, and for its packaging.
+    /// What a link named `yolo-claude` runs
+    #[command(name = "__claude", hide = true)]
+    AsClaude {
+        #[arg(last = true)]
+        args: Vec<String>,
+    },
     #[command(name = "__man", hide = true)]
     Man { directory: PathBuf },
     #[command(name = crate::state::uses::TIDY_COMMAND, hide = true)]
@@ -328,6 +338,8 @@ Example:
     InstallTools { runtime: String },
     #[command(name = tokens::REFRESH_COMMAND, hide = true)]
     RefreshLogin { runtime: String, expiry: i64 },
+    #[command(name = crate::config::sign_in::COMMAND, hide = true)]
+    Token { agent: String, runtime: Option<String> },
 }
 
 #[derive(Args, Debug)]

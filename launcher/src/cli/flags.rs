@@ -50,6 +50,9 @@ pub struct PolicyFlags {
     /// Let docker and docker compose work inside
     #[arg(long)]
     containers: bool,
+    /// Use another agent: codex, gemini, opencode, or one that you have described
+    #[arg(long = "use", value_name = "AGENT")]
+    agent: Option<String>,
 }
 
 #[derive(Args, Debug, Default)]
@@ -88,10 +91,10 @@ impl SandboxFlags {
 
 impl PolicyFlags {
     pub fn into_flags(self, RuntimeFlag { runtime }: RuntimeFlag) -> Flags {
-        let Self { allow, allow_push, ssh, containers } = self;
+        let Self { allow, allow_push, ssh, containers, agent } = self;
         let (ssh, containers) = (ssh.then_some(true), containers.then_some(true));
         Flags {
-            sandbox: SandboxTable { allow, allow_push, ssh, containers, runtime, ..SandboxTable::default() },
+            sandbox: SandboxTable { allow, allow_push, ssh, containers, agent, runtime, ..SandboxTable::default() },
             ..Flags::default()
         }
     }

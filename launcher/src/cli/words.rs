@@ -2,6 +2,7 @@
 //! do this by itself: it has no way to pass on flags that it does not know.
 
 use super::{commands::Cli, suggestions};
+use crate::{config::agents::Description, host::Host};
 use clap::{Command, CommandFactory, Error, Parser, error::ErrorKind};
 use std::{ffi::OsString, path::Path};
 
@@ -26,10 +27,15 @@ pub fn parse(args: impl IntoIterator<Item = OsString>) -> Result<Cli, Error> {
 }
 
 fn sort(args: Vec<String>, definition: &Command) -> Sorted {
+    // On macOS, yolo runs its own hidden commands through the link that it was started by.
+    let is_hidden = args.get(1).and_then(|name| definition.find_subcommand(name)).is_some_and(Command::is_hide_set);
     let (mut sorted, mut args) = (Sorted::default(), args.into_iter());
     match Path::new(&args.next().unwrap_or_default()).file_name().and_then(|name| name.to_str()) {
         Some("yolo-incognito") => sorted.is_incognito = true,
         Some("yolo-pull") => sorted.words.push("pull".to_owned()),
+        Some("yolo-claude") if !is_hidden => {
+            sorted.words.extend(["__claude", "--"].map(str::to_owned).into_iter().chain(&mut args))
+        }
         _ => {}
     }
     while let Some(arg) = args.next() {
@@ -42,6 +48,11 @@ fn sort(args: Vec<String>, definition: &Command) -> Sorted {
             sorted.words.extend([arg].into_iter().chain(args.next()));
         } else if arg == "incognito" && sorted.words.is_empty() {
             sorted.is_incognito = true;
+        } else if sorted.words.is_empty() && definition.find_subcommand(&arg).is_none() && is_agent(&arg) {
+            sorted.flags.retain(|(id, _)| id != "agent");
+            sorted.flags.push(("agent".to_owned(), vec![format!("--use={arg}")]));
+            sorted.is_literal = true;
+            sorted.words.extend(&mut args);
         } else if arg == "--" && sorted.words.is_empty() {
             sorted.is_literal = true;
             sorted.words.extend(&mut args);
@@ -55,6 +66,10 @@ fn sort(args: Vec<String>, definition: &Command) -> Sorted {
         }
     }
     sorted
+}
+
+fn is_agent(word: &str) -> bool {
+    Host::read().is_ok_and(|host| Description::names(&host).iter().any(|name| name == word))
 }
 
 fn is_help(word: &str) -> bool {
@@ -74,6 +89,7 @@ fn arrange(
         _ if is_literal => return Ok(for_claude(&words)),
         [] | ["help", "me", ..] => return Ok(for_claude(&words)),
         [only] if is_help(only) => return Ok(line(&[&incognito, &words])),
+        ["__claude", ..] => return Ok(line(&[&words])),
         ["help"] => return Ok(line(&[&words])),
         ["help", name, ..] if definition.find_subcommand(name).is_some() => return Ok(line(&[&words[..2]])),
         ["version", flag] if flag.starts_with('-') => return Ok(line(&[&["--version".to_owned()]])),
@@ -198,9 +214,15 @@ mod tests {
     }
 
     #[test]
+    fn all_after_an_agents_name_is_that_agents() {
+        assert_eq!(arranged("yolo --ssh codex exec --allow x"), "--ssh --use=codex -- exec --allow x");
+    }
+
+    #[test]
     fn other_names_of_the_program_choose_the_command() {
         assert_eq!(arranged("/bin/yolo-incognito -p x"), arranged("yolo incognito -p x"));
         assert_eq!(arranged("yolo incognito exec -- true"), "exec --as-incognito -- true");
+        assert_eq!(arranged("yolo-claude doctor --ssh -- x"), "__claude -- doctor --ssh -- x");
         for line in ["bin/yolo-pull", "yolo --rebuild"] {
             assert_eq!(arranged(line), "pull");
         }

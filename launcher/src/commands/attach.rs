@@ -6,5 +6,5 @@ use anyhow::{Result, ensure};
 
 pub fn run(host: &Host, name: &str) -> Result<u8> {
     ensure!(shell::is_on_terminal(), "`yolo attach` needs a terminal");
-    shell::join(host, name, &["attach"], Reads::AsClaude)
+    shell::join(host, name, &["attach"], Reads::AsAgent)
 }

@@ -14,7 +14,7 @@ use crate::{
 };
 use anyhow::{Context, Error, Result, ensure};
 use std::thread;
-use yolo_policy::{Change, Entry, Layer, List, Policy};
+use yolo_policy::{Change, Entry, List, Policy};
 use yolo_protocol::FAILURE;
 
 pub fn allow(host: &Host, entries: Vec<Entry>, read_only: bool, save: bool) -> Result<u8> {
@@ -54,7 +54,7 @@ pub fn deny(host: &Host, entries: Vec<Entry>) -> Result<u8> {
 
 fn check_that_each_has_an_effect(host: &Host, project: &Project, changes: &[Change]) -> Result<()> {
     let config = Config::resolve(host, project.clone(), &Flags::default(), Purpose::Session)?;
-    let mut policy = Policy::new([vec![Layer::defaults()], config.layers_with_saved_denies()?].concat());
+    let mut policy = Policy::new([vec![config.agent.defaults()], config.layers_with_saved_denies()?].concat());
     for change in changes {
         policy = change.apply(&policy).map_err(Error::msg)?;
     }

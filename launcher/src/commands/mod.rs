@@ -1,7 +1,8 @@
 //! A file for each command. Each takes its arguments, prints its text, and returns its exit status.
 
+pub mod agent;
+pub mod as_claude;
 pub mod attach;
-pub mod claude;
 pub mod clean;
 pub mod create;
 pub mod delete;

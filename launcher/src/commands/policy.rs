@@ -18,8 +18,8 @@ use yolo_policy::{Entry, Layer, Policy, SandboxTable};
 pub fn run(host: &Host, flags: &Flags, entry: Option<Entry>) -> Result<u8> {
     let (project, entry_text) = (Project::open(host)?, entry.as_ref().map(Entry::to_string));
     let args: Vec<_> = [INIT, "policy"].into_iter().chain(entry_text.as_deref()).collect();
-    let SandboxTable { allow, allow_push, ssh, containers, .. } = &flags.sandbox;
-    if allow.is_empty() && allow_push.is_empty() && ssh.or(*containers).is_none() {
+    let SandboxTable { allow, allow_push, ssh, containers, agent, .. } = &flags.sandbox;
+    if allow.is_empty() && allow_push.is_empty() && ssh.or(*containers).is_none() && agent.is_none() {
         let sessions = session::started(host, &project, false).into_iter();
         if let Some(sandbox) = sessions.chain(branch::started_in(host, &project, false)).flatten().next() {
             return Foreground::default().run(&sandbox, &args, Reads::Nothing)?.context("the sandbox does not answer");
@@ -40,8 +40,9 @@ pub fn run(host: &Host, flags: &Flags, entry: Option<Entry>) -> Result<u8> {
 }
 
 fn from_the_files_alone(config: &Config, entry: Option<&Entry>) -> Result<u8> {
-    let built_in =
-        [Layer::defaults()].into_iter().chain((config.settings.containers == Some(true)).then(Layer::for_containers));
+    let built_in = [config.agent.defaults()]
+        .into_iter()
+        .chain((config.settings.containers == Some(true)).then(Layer::for_containers));
     let policy =
         Policy::new(built_in.chain(config.layers_with_saved_denies()?).chain([config.remotes_layer(true)]).collect());
     let (text, is_allowed) = match entry {

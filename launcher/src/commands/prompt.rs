@@ -19,7 +19,7 @@ pub fn run(host: &Host, name: &str, text: Option<String>, waits: bool) -> Result
     if waits {
         return wait::for_branches(&[branch], None);
     }
-    say(&format!("Claude has the prompt. To wait for its answer: yolo wait {}", branch.name()));
+    say(&format!("{} has the prompt. To wait for its answer: yolo wait {}", branch.agent(), branch.name()));
     Ok(0)
 }
 

@@ -24,13 +24,13 @@ pub fn run(host: &Host, names: &[String], seconds: Option<u32>) -> Result<u8> {
     for_branches(&branches, seconds.map(|seconds| Instant::now() + Duration::from_secs(seconds.into())))
 }
 
-/// Prints Claude's last message in each. The status is 0 only if each has finished its turn.
+/// Prints the agent's last message in each. The status is 0 only if each has finished its turn.
 pub(super) fn for_branches(branches: &[Branch], deadline: Option<Instant>) -> Result<u8> {
     let mut status = 0;
     for branch in branches {
-        let name = branch.name();
+        let (name, agent) = (branch.name(), branch.agent());
         let Some(activity) = until_not_working(branch, deadline)? else {
-            say(&format!("Claude is still working in {name}"));
+            say(&format!("{agent} is still working in {name}"));
             status = TIMED_OUT;
             continue;
         };
@@ -45,13 +45,13 @@ pub(super) fn for_branches(branches: &[Branch], deadline: Option<Instant>) -> Re
             State::Failed => "has stopped with an error",
             State::Absent => "is not running",
         };
-        say(&format!("Claude {problem} in {name}. To look: yolo attach {name}"));
+        say(&format!("{agent} {problem} in {name}. To look: yolo attach {name}"));
         status = status.max(1);
     }
     Ok(status)
 }
 
-/// Returns `None` if Claude is still working at the `deadline`.
+/// Returns `None` if the agent is still working at the `deadline`.
 fn until_not_working(branch: &Branch, deadline: Option<Instant>) -> Result<Option<Activity>> {
     // One that is starting holds the lock.
     drop(branch.lock()?);

@@ -1,6 +1,7 @@
 //! The way to the model, and the commands that print credentials.
 
 use super::{
+    agents::{self, Description},
     claude::{ClaudeFiles, Object, Values, variables_of},
     command::HostCommand,
     project_limits::ProjectSettings,
@@ -65,6 +66,21 @@ impl Accounts {
         Ok(users)
     }
 
+    /// For an agent that has only its description's keys.
+    pub fn of_described(
+        agent: &Description,
+        users: Option<&Layer>,
+        variables: &Values,
+        settings: &Settings,
+        has_firewall: bool,
+    ) -> Result<Self> {
+        let mut commands = own_commands(users, &agent.defaults(), variables, settings, has_firewall)?;
+        commands.retain(|it| {
+            !is_for_the_model(it.credential.as_str()) || agent.policy.credentials.contains_key(&it.credential)
+        });
+        Ok(Self { commands, ..Self::default() })
+    }
+
     /// Also returns the model's keys that are in variables.
     fn with(sources: &Sources<'_>, project: &Object) -> Result<(Self, Values)> {
         let &Sources { host, environment, claude, users, flags, settings, has_firewall, .. } = sources;
@@ -78,12 +94,7 @@ impl Accounts {
         variables.extend(shared.clone().into_iter().chain(own).chain(variables_of(project)).chain(managed.clone()));
         variables.retain(|_, value| !value.trim().is_empty());
 
-        let mut own = own_commands(users)?;
-        // A variable that is set outranks a command.
-        own.retain(|command| {
-            let value = settings.env.get(command.credential.as_str()).or(variables.get(command.credential.as_str()));
-            has_firewall && value.is_none_or(|value| value.trim().is_empty())
-        });
+        let mut own = own_commands(users, &Layer::defaults(), &variables, settings, has_firewall)?;
         let aws_config = variables.get("AWS_CONFIG_FILE").map_or(host.home.join(".aws/config"), PathBuf::from);
         let route = route::choose(&Inputs {
             variables: &variables,
@@ -116,7 +127,13 @@ impl Accounts {
     }
 }
 
-fn own_commands(users: Option<&Layer>) -> Result<Vec<HostCommand>> {
+fn own_commands(
+    users: Option<&Layer>,
+    defaults: &Layer,
+    variables: &Values,
+    settings: &Settings,
+    has_firewall: bool,
+) -> Result<Vec<HostCommand>> {
     let mut commands = Vec::new();
     for (name, credential) in users.iter().flat_map(|layer| &layer.content.credentials) {
         let Some(script) = &credential.command else { continue };
@@ -124,8 +141,13 @@ fn own_commands(users: Option<&Layer>) -> Result<Vec<HostCommand>> {
         ensure!(name.as_str() != "CLAUDE_CODE_OAUTH_TOKEN", "{label}: the proxy may not hold a subscription's token");
         let has_hosts = !credential.hosts.is_empty()
             || is_for_the_model(name.as_str())
-            || Layer::defaults().content.credentials.contains_key(name);
-        ensure!(has_hosts, "[credentials.{}] needs `hosts`", name.as_str());
+            || defaults.content.credentials.contains_key(name);
+        ensure!(has_hosts || agents::is_built_in_key(name), "[credentials.{}] needs `hosts`", name.as_str());
+        // A variable that is set outranks a command.
+        let value = settings.env.get(name.as_str()).or(variables.get(name.as_str()));
+        if !has_hosts || !has_firewall || value.is_some_and(|value| !value.trim().is_empty()) {
+            continue;
+        }
         let refresh = credential.refresh_seconds.map(|seconds| Duration::from_secs(seconds.get().into()));
         commands.push(HostCommand { refresh, ..HostCommand::shell(name.clone(), &label, script) });
     }

@@ -29,7 +29,7 @@ pub enum Output {
 }
 
 impl HostCommand {
-    fn new(credential: Variable, label: String, words: Vec<String>, output: Output) -> Self {
+    pub(super) fn new(credential: Variable, label: String, words: Vec<String>, output: Output) -> Self {
         Self { credential, label, words, output, refresh: None, sign_in: None, check: None }
     }
 

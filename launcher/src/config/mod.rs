@@ -1,6 +1,7 @@
 //! The flags, the policy files and the environment, resolved once into one value that nothing changes.
 
 mod accounts;
+pub mod agents;
 mod claude;
 mod command;
 mod image;
@@ -8,6 +9,8 @@ mod project_limits;
 mod resolved;
 mod route;
 mod settings;
+pub mod settings_file;
+pub mod sign_in;
 pub mod trust;
 mod tuning;
 mod variables;

@@ -1,13 +1,14 @@
 //! What a project may not say: where the model's credential goes, whose account is used, or what runs on the host.
 
 use super::{
+    agents::Description,
     claude::{Object, merge},
     route::{KEYS, Route, decides_route, is_for_the_model},
 };
 use crate::{host::files, state::Project};
 use anyhow::{Result, bail, ensure};
 use std::path::PathBuf;
-use yolo_policy::{ANTHROPIC_API, Credential, Entry, Layer, Variable};
+use yolo_policy::{ANTHROPIC_API, Credential, Domain, Entry, Layer, Variable};
 use yolo_protocol::variables;
 
 const CLOUD_KEYS: [&str; 4] =
@@ -49,6 +50,25 @@ pub fn check_has_no_command(layer: &Layer) -> Result<()> {
         ),
         None => Ok(()),
     }
+}
+
+/// With a key of the project's own, the agent's provider would be a drop box.
+pub fn check_leaves_agents_hosts(layer: &Layer, agent: &Description) -> Result<()> {
+    let names = agent.policy.credentials.values().flat_map(|credential| &credential.hosts);
+    let names =
+        Vec::from_iter(names.filter_map(|host| Domain::from_ascii(&Entry { port: None, ..host.clone() }.to_string())));
+    for (variable, Credential { hosts, .. }) in &layer.content.credentials {
+        let is_agents =
+            |host: &Entry| names.iter().any(|name| host.granted_ports().iter().any(|&port| host.covers(name, port)));
+        ensure!(
+            agent.policy.credentials.contains_key(variable) || !hosts.iter().any(is_agents),
+            "{}: a project can't name a credential for the model's host. Move [credentials.{}] to ~/.config/yolo/config.toml, \
+             and run: yolo trust",
+            layer.source,
+            variable.as_str()
+        );
+    }
+    Ok(())
 }
 
 /// Fails if a project's policy would send one of the user's keys elsewhere, or bring a key of its own to the model.

@@ -2,9 +2,11 @@
 
 use super::{
     accounts::{Accounts, Sources},
+    agents::{self, Description},
     claude::{ClaudeFiles, Values},
     project_limits::{self, ProjectSettings},
     settings::{Purpose, Settings},
+    sign_in::CLAIMS,
     trust::Trusted,
     variables::Variables,
 };
@@ -37,6 +39,8 @@ pub struct Config {
     pub dry_run: bool,
     pub settings: Settings,
     pub variables: Variables,
+    pub agent: Description,
+    /// They are empty for any other agent.
     pub claude: ClaudeFiles,
     pub accounts: Accounts,
     pub has_firewall: bool,
@@ -78,19 +82,37 @@ impl Config {
             users.iter().cloned().chain(trusted.layers.clone()).chain([saved_grants]).chain(from_variables).collect();
         let environment = |name: &str| env::var(name).ok();
         let purpose = if flags.incognito && purpose == Purpose::Session { Purpose::Incognito } else { purpose };
-        let settings = Settings::resolve(&layers, &flags.sandbox, purpose, host, &project, &environment)?;
+        let mut settings = Settings::resolve(&layers, &flags.sandbox, purpose, host, &project, &environment)?;
         layers.push(from_flags);
         let has_firewall = !variables::no_firewall()?;
 
-        let claude = ClaudeFiles::read(host)?;
+        let agent = Description::find(host, settings.agent.as_deref().unwrap_or(agents::DEFAULT))?;
+        let claude = if agent.is_default() { ClaudeFiles::read(host)? } else { ClaudeFiles::default() };
         let of_shell = env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        let of_claude: Values = of_shell.chain(claude.variables()).collect();
+        let mut of_agent: Values = of_shell.chain(claude.variables()).collect();
         let (accounts, claude) = match purpose {
             Purpose::YoloItself => (Accounts::default(), claude.for_signing_in()),
+            _ if !agent.is_default() => {
+                agent.check_hosts(host, &of_agent)?;
+                let mut accounts = Accounts::of_described(&agent, users.as_ref(), &of_agent, &settings, has_firewall)?;
+                if let Some(login) = agent.login.as_ref().filter(|_| has_firewall)
+                    && let Some(token) = login.token(host, &agent.name)?
+                {
+                    accounts.commands.push(login.command(&agent.name, settings.runtime.as_deref())?);
+                    settings.env.extend(token.split('.').nth(1).map(|claims| (CLAIMS.into(), claims.into())));
+                }
+                of_agent.retain(|_, value| !value.trim().is_empty());
+                for (name, value) in agent.read_stored_keys(host)? {
+                    if !accounts.commands.iter().any(|command| command.credential.as_str() == name) {
+                        of_agent.entry(name).or_insert(value);
+                    }
+                }
+                (accounts, claude)
+            }
             _ => {
                 let sources = Sources {
                     host,
-                    environment: &of_claude,
+                    environment: &of_agent,
                     claude: &claude,
                     project: &ProjectSettings::read(&project),
                     users: users.as_ref(),
@@ -103,13 +125,19 @@ impl Config {
         };
         for layer in &trusted.layers {
             project_limits::check_policy(layer, users.as_ref(), &accounts.route)?;
+            project_limits::check_leaves_agents_hosts(layer, &agent)?;
         }
         Ok(Self {
-            variables: Variables::resolve(&layers, &settings, &accounts.route, has_firewall, &of_claude)?,
+            variables: Variables::resolve(&agent, &layers, &settings, &accounts.route, has_firewall, &of_agent)?,
+            agent,
             claude,
             accounts,
             pids_limit: variables::pids_limit()?,
-            policy_files: [Some(user_file), named_file].into_iter().chain(own_dockerfiles).flatten().collect(),
+            policy_files: [Some(user_file), named_file, Some(host.config.join("agents"))]
+                .into_iter()
+                .chain(own_dockerfiles)
+                .flatten()
+                .collect(),
             mirrors: company::mirrors_of_toolchains(&host.home),
             pulled_at: pulls::last(host),
             host: host.clone(),
@@ -133,6 +161,12 @@ impl Config {
     pub fn has_credential(&self, name: &str) -> bool {
         self.variables.for_init.contains_key(name)
             || self.accounts.commands.iter().any(|command| command.credential.as_str() == name)
+    }
+
+    /// Whether a described agent needs a credential, and has none.
+    pub fn lacks_key(&self) -> bool {
+        let keys = Vec::from_iter(self.agent.keys());
+        !self.agent.is_default() && !keys.is_empty() && !keys.iter().any(|key| self.has_credential(key))
     }
 
     /// The project's remotes, as a layer. A branch sandbox has a remote of its own to push to.

@@ -31,6 +31,7 @@ pub enum Purpose {
 #[derive(Debug, Default)]
 pub struct Settings {
     pub runtime: Option<String>,
+    pub agent: Option<String>,
     pub env: BTreeMap<String, String>,
     pub mounts: Vec<ExtraMount>,
     pub publish: Vec<Published>,
@@ -91,12 +92,14 @@ impl Settings {
                 ssh,
                 host_login,
                 containers,
+                agent,
                 setup,
             } = table;
             settings.runtime = runtime.clone().or(settings.runtime);
             if purpose == Purpose::YoloItself && file.is_some() {
                 continue;
             }
+            settings.agent = agent.clone().or(settings.agent);
             settings.memory = memory.or(settings.memory);
             settings.cpus = cpus.or(settings.cpus);
             settings.host_login = host_login.unwrap_or(settings.host_login);
@@ -301,7 +304,7 @@ mod tests {
         let settings = Machine::new().resolve(&[file], "", Purpose::YoloItself).unwrap();
         assert_eq!(
             format!("{settings:?}"),
-            format!("{:?}", Settings { runtime: Some("vm".into()), ..Settings::default() })
+            format!("{:?}", Settings { runtime: Some("vm".into()), containers: Some(false), ..Settings::default() })
         );
     }
 }

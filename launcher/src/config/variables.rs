@@ -1,6 +1,7 @@
 //! Which of the user's variables a sandbox gets, and who in it may see them.
 
 use super::{
+    agents::Description,
     claude::Values,
     route::{Route, decides_route},
     settings::Settings,
@@ -13,7 +14,7 @@ use yolo_policy::{Layer, Policy};
 use yolo_protocol::variables;
 
 /// These reach the agent as they are.
-const INHERITED: [&str; 5] = ["CLAUDE_CODE_OAUTH_TOKEN", "COLORTERM", "NO_COLOR", "TERM_PROGRAM", "TZ"];
+const INHERITED: [&str; 4] = ["COLORTERM", "NO_COLOR", "TERM_PROGRAM", "TZ"];
 
 /// Variables whose values go on no command line, and in no file of yolo's.
 pub type Secrets = BTreeMap<String, SecretString>;
@@ -27,15 +28,16 @@ pub struct Variables {
 }
 
 impl Variables {
-    /// `environment` has the variables of the shell and of Claude Code's settings.
+    /// `environment` has the variables of the shell and of the agent's own files.
     pub fn resolve(
+        agent: &Description,
         layers: &[Layer],
         settings: &Settings,
         route: &Route,
         has_firewall: bool,
         environment: &Values,
     ) -> Result<Self> {
-        let credentials = Policy::new([&[Layer::defaults()], layers, route.layer().as_slice()].concat()).credentials;
+        let credentials = Policy::new([&[agent.defaults()], layers, route.layer().as_slice()].concat()).credentials;
         for layer in layers.iter().filter(|layer| !layer.source.starts_with("--")) {
             // A credential is put in the environment of the engine's client, where a file must not choose what it says.
             let given = layer.content.sandbox.env.keys().find(|name| credentials.contains_key(name));
@@ -46,10 +48,15 @@ impl Variables {
                 given.map_or("", |name| name.as_str())
             );
         }
+        let is_agents =
+            |name: &str| agent.keys().any(|key| key == name) || (agent.is_default() && name.starts_with("ANTHROPIC_"));
         // With no proxy to hold them, the agent gets only the credentials that it can't do without.
-        let held =
-            credentials.keys().map(|name| name.as_str()).filter(|name| has_firewall || name.starts_with("ANTHROPIC_"));
-        let known: Vec<_> = held.chain(INHERITED).chain(variables::PROXIES).collect();
+        let held = credentials.keys().map(|name| name.as_str()).filter(|name| has_firewall || is_agents(name));
+        let known: Vec<_> = held
+            .chain(agent.is_default().then_some("CLAUDE_CODE_OAUTH_TOKEN"))
+            .chain(INHERITED)
+            .chain(variables::PROXIES)
+            .collect();
 
         let mut resolved = Self::default();
         for name in &known {
@@ -57,7 +64,7 @@ impl Variables {
                 resolved.for_init.insert((*name).to_owned(), value.trim().into());
             }
         }
-        let tuning = environment.iter().filter(|(name, value)| is_tuning(name, value));
+        let tuning = environment.iter().filter(|(name, value)| agent.is_default() && is_tuning(name, value));
         for (name, value) in tuning.chain(&settings.env).filter(|(name, _)| !decides_route(name)) {
             let place = if known.contains(&name.as_str()) { &mut resolved.for_init } else { &mut resolved.for_agent };
             place.insert(name.clone(), value.as_str().into());
@@ -78,7 +85,8 @@ mod tests {
         let environment =
             ["ANTHROPIC_API_KEY", "GH_TOKEN", "OWN", "OTHER"].map(|name| (name.into(), "1".into())).into();
         let layers = [Layer::from_toml("a file", policy)?];
-        let variables = Variables::resolve(&layers, &settings, &Route::default(), has_firewall, &environment)?;
+        let agent = Description::built_in(crate::config::agents::DEFAULT).unwrap();
+        let variables = Variables::resolve(&agent, &layers, &settings, &Route::default(), has_firewall, &environment)?;
         Ok([variables.for_init, variables.for_agent].map(|secrets| secrets.into_keys().collect::<Vec<_>>().join(" ")))
     }
 

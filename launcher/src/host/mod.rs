@@ -17,5 +17,7 @@ pub mod secrets;
 pub mod terminal;
 pub mod watchdog;
 
-pub use output::{OutputClosed, json_line, one_line, page, pretty_json, print, progress, say, short_duration};
+pub use output::{
+    OutputClosed, escape_json, json_line, one_line, page, pretty_json, print, progress, say, short_duration,
+};
 pub use paths::{Host, agent_ids, real_path, without_dots};

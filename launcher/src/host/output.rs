@@ -53,7 +53,7 @@ pub fn pretty_json(value: &impl serde::Serialize) -> Result<String> {
 }
 
 /// JSON leaves some control characters as they are, and `print` would escape those in a way that is not JSON.
-fn escape_json(json: &str) -> String {
+pub fn escape_json(json: &str) -> String {
     spell_out(json, |c| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()) + "\n"
 }
 

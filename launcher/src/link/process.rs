@@ -97,6 +97,9 @@ enum Target {
 #[derive(Clone, Default)]
 pub struct Foreground(Arc<Mutex<Target>>);
 
+/// Takes a command's standard output as it arrives.
+type Output<'a> = &'a mut dyn FnMut(&[u8]) -> io::Result<()>;
+
 /// What of the user's input a command gets.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reads {
@@ -104,7 +107,7 @@ pub enum Reads {
     Input,
     /// Claude Code would take a keyboard that is relayed for a pipe, and wait for its end. On a terminal, Ctrl-V brings it the
     /// clipboard's image. The sandbox has no way to ask for that.
-    AsClaude,
+    AsAgent,
 }
 
 impl Foreground {
@@ -160,21 +163,46 @@ impl Foreground {
     pub fn run(&self, sandbox: &Running, command: &[impl AsRef<str>], reads: Reads) -> Result<Option<u8>> {
         let size = terminal::size().filter(|_| reads != Reads::Nothing && io::stdout().is_terminal());
         let _raw = size.map(|_| RawMode::enter()).transpose()?;
-        let stream =
-            sandbox.spawn(command, size.map_or(Streams::Pipes, |(rows, columns)| Streams::Terminal(rows, columns)))?;
-        let own_stream = stream.try_clone()?;
-        if matches!(std::mem::replace(&mut *self.target(), Target::Command(own_stream)), Target::Yolo) {
-            self.kill();
-        }
-
+        let streams = size.map_or(Streams::Pipes, |(rows, columns)| Streams::Terminal(rows, columns));
+        let stream = self.start(sandbox, command, streams)?;
         let (taken, is_taken) = mpsc::sync_channel(1);
         let keyboard = self.relay_input(sandbox, reads, size.is_some(), is_taken)?;
-        let status = self.relay_output(&stream, size.is_some(), &taken);
+        let mut output = |bytes: &[u8]| terminal::write_all(io::stdout().as_fd(), bytes);
+        let status = self.relay_output(&stream, size.is_some(), &taken, &mut output);
         // Each of these ends a wait of the keyboard's.
         drop((taken, stream.shutdown(Shutdown::Both)));
         drop(keyboard);
         self.release();
         status.context("can't write the agent's output")
+    }
+
+    /// The same, with `input` and `output` in place of the user's.
+    pub fn run_between(
+        &self,
+        sandbox: &Running,
+        command: &[String],
+        mut input: impl Iterator<Item = String> + Send + 'static,
+        output: Output<'_>,
+    ) -> Result<Option<u8>> {
+        let stream = self.start(sandbox, command, Streams::Pipes)?;
+        let (own, (taken, is_taken)) = (self.clone(), mpsc::sync_channel(1));
+        thread::spawn(move || {
+            let send = |chunk: &[u8]| own.send(&Frame::Data(0, chunk.to_vec())) && is_taken.recv().is_ok();
+            input.all(|text| text.as_bytes().chunks(CHUNK_BYTES).all(send)) && own.send(&Frame::Close(0))
+        });
+        let status = self.relay_output(&stream, false, &taken, output);
+        drop(stream.shutdown(Shutdown::Both));
+        self.release();
+        status.context("can't write the agent's output")
+    }
+
+    fn start(&self, sandbox: &Running, command: &[impl AsRef<str>], streams: Streams) -> Result<UnixStream> {
+        let stream = sandbox.spawn(command, streams)?;
+        let own_stream = stream.try_clone()?;
+        if matches!(std::mem::replace(&mut *self.target(), Target::Command(own_stream)), Target::Yolo) {
+            self.kill();
+        }
+        Ok(stream)
     }
 
     /// Without a terminal, each chunk waits until the one before `is_taken`.
@@ -185,11 +213,11 @@ impl Foreground {
         has_terminal: bool,
         is_taken: mpsc::Receiver<()>,
     ) -> io::Result<Option<Keyboard>> {
-        if reads == Reads::Nothing || (reads == Reads::AsClaude && !has_terminal && io::stdin().is_terminal()) {
+        if reads == Reads::Nothing || (reads == Reads::AsAgent && !has_terminal && io::stdin().is_terminal()) {
             self.send(&Frame::Close(0));
             return Ok(None);
         }
-        let clipboard = (reads == Reads::AsClaude && has_terminal).then(Clipboard::find).flatten();
+        let clipboard = (reads == Reads::AsAgent && has_terminal).then(Clipboard::find).flatten();
         let (own, sandbox) = (self.clone(), sandbox.clone());
         let pass_on = move |input: Input| match input {
             Input::Bytes(bytes) => {
@@ -217,14 +245,15 @@ impl Foreground {
         stream: &UnixStream,
         has_terminal: bool,
         taken: &mpsc::SyncSender<()>,
+        output: Output<'_>,
     ) -> io::Result<Option<u8>> {
         let (mut stream, mut failure) = (BufReader::with_capacity(CHUNK_BYTES, stream), None);
-        let (output, errors) = (io::stdout(), io::stderr());
         let status = loop {
             match Frame::read(&mut stream) {
                 Ok(Frame::Data(number, bytes)) => {
-                    let target = if number == 1 { output.as_fd() } else { errors.as_fd() };
-                    if let Err(error) = terminal::write_all(target, &bytes) {
+                    let written =
+                        if number == 1 { output(&bytes) } else { terminal::write_all(io::stderr().as_fd(), &bytes) };
+                    if let Err(error) = written {
                         self.send(&Frame::Close(number));
                         let matters = error.kind() != io::ErrorKind::BrokenPipe && !has_terminal;
                         failure = failure.or(matters.then_some(error));

@@ -6,11 +6,13 @@ use std::{
 };
 use yolo_protocol::status::{State, Status};
 
-/// For one sandbox, of each of the two kinds: changes of Claude's state, and refused hosts.
+/// For one sandbox, of each of the two kinds: changes of the agent's state, and refused hosts.
 const MOST_PER_MINUTE: usize = 3;
 
 #[derive(Default)]
 pub struct Alerts {
+    /// What the agent is called.
+    agent: String,
     /// A turn that ends sooner than this many seconds is not notified.
     shortest_turn: u64,
     last: Option<Status>,
@@ -19,9 +21,13 @@ pub struct Alerts {
 }
 
 impl Alerts {
+    pub fn new(agent: String) -> Self {
+        Self { agent, ..Self::default() }
+    }
+
     /// For a session in the user's own terminal. They are still there if a turn ends within seconds.
-    pub fn for_session() -> Self {
-        Self { shortest_turn: 10, last: Some(Status::default()), ..Self::default() }
+    pub fn for_session(agent: String) -> Self {
+        Self { shortest_turn: 10, last: Some(Status::default()), ..Self::new(agent) }
     }
 
     /// The texts to notify of, now that the sandbox has this `status`. By default, the first status is no news.
@@ -44,8 +50,8 @@ impl Alerts {
             State::Absent | State::Ready | State::Working => return None,
         };
         Some(match activity.headline() {
-            "" => format!("Claude {what}"),
-            headline => format!("Claude {what}: {headline}"),
+            "" => format!("{} {what}", self.agent),
+            headline => format!("{} {what}: {headline}", self.agent),
         })
     }
 }
@@ -105,14 +111,14 @@ mod tests {
     fn end_of_a_turn_is_notified_once_and_what_came_before_the_watch_is_not() {
         let all = [(State::Finished, 1), (State::Working, 2), (State::Finished, 3), (State::Finished, 3)];
         let all = all.map(|(state, since)| in_state(state, since));
-        assert_eq!(texts(Alerts::default(), &all), ["Claude has finished: Done."]);
+        assert_eq!(texts(Alerts::new("Claude".into()), &all), ["Claude has finished: Done."]);
     }
 
     #[test]
     fn session_notifies_only_of_a_turn_that_took_a_while() {
         let all = [(State::Working, 100), (State::Finished, 103), (State::Working, 110), (State::Asking, 130)];
         let all = all.map(|(state, since)| in_state(state, since));
-        assert_eq!(texts(Alerts::for_session(), &all), ["Claude waits for your answer: Done."]);
+        assert_eq!(texts(Alerts::for_session("Claude".into()), &all), ["Claude waits for your answer: Done."]);
     }
 
     #[test]
@@ -125,6 +131,6 @@ mod tests {
             "h5.example was refused: closed",
             "Claude has finished: Done.",
         ];
-        assert_eq!(texts(Alerts::default(), &all), expected);
+        assert_eq!(texts(Alerts::new("Claude".into()), &all), expected);
     }
 }

@@ -69,8 +69,10 @@ pub fn start(config: &Config, basis: &Basis, mut plan: Plan, life: &mut impl Lif
     }
     let supply = plan.has_project.then(|| Supply::new(config, &config.project.workspace));
     let mut credentials = Credentials::new();
-    if let Some(supply) = &supply {
+    if plan.has_project || plan.account == Account::SigningInDescribed {
         install::missing_tools(config, basis, &plan.tools)?;
+    }
+    if let Some(supply) = &supply {
         let (values, part) = life.first_values(supply)?;
         credentials = values;
         plan.parts.push(part);
@@ -149,6 +151,7 @@ fn join(config: &Config, basis: &Basis, plan: Plan) -> Result<Spec> {
         home: Some(plan.home),
         link: plan.link,
         login: plan.account.mode(),
+        agent_policy: (!config.agent.is_default()).then(|| config.agent.policy.clone()),
         is_watched: watchers::are_there(&config.host),
         layers: config.layers_with_saved_denies()?,
         missing_nftables_hint: abilities.own_kernel_hint.map(str::to_owned),

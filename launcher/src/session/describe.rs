@@ -31,25 +31,30 @@ const WAIT_FOR_LAUNCHER: Duration = Duration::from_secs(30);
 /// What a session runs.
 #[derive(Debug, PartialEq)]
 pub enum Work {
-    /// Claude Code, with these arguments.
-    Claude(Vec<String>),
+    /// The agent, with these arguments.
+    Agent(Vec<String>),
     Command(Vec<String>),
     /// A question to `yolo-init`, which needs the project's policy and none of its files.
     Question(Vec<String>),
+    /// A question to Claude Code about itself, with these arguments. It needs none of the project's files or tools.
+    AboutClaude(Vec<String>),
     /// The script of `yolo doctor`, in a sandbox of no project.
     Trial(Vec<String>),
     SignIn,
     RefreshLogin,
+    /// A script of a described agent's that does one of those two.
+    SignInScript(String),
 }
 
 impl Work {
     pub(super) fn has_workspace(&self, config: &Config) -> bool {
-        config.project.scratch.is_none() && !matches!(self, Self::Question(_))
+        config.project.scratch.is_none() && !matches!(self, Self::Question(_) | Self::AboutClaude(_))
     }
 
     fn account(&self, config: &Config) -> Account {
         match self {
             Self::SignIn | Self::RefreshLogin => Account::SigningIn,
+            Self::SignInScript(_) => Account::SigningInDescribed,
             _ if config.project.scratch.is_some() => Account::None,
             _ => Account::of_user(config),
         }
@@ -57,12 +62,12 @@ impl Work {
 
     pub(super) fn command(&self, config: &Config, workspace: Option<&Workspace>) -> Vec<String> {
         match self {
-            Self::Claude(args) => agent::command::claude(
-                args,
-                config.has_firewall,
-                &workspace.map(Workspace::explanation).unwrap_or_default(),
-            ),
+            Self::Agent(args) => {
+                agent::command::of(config, args, &workspace.map(Workspace::explanation).unwrap_or_default())
+            }
             Self::Command(command) | Self::Question(command) | Self::Trial(command) => command.clone(),
+            Self::AboutClaude(args) => [&["claude".to_owned()], &args[..]].concat(),
+            Self::SignInScript(script) => agent::command::of_script(config, script),
             Self::SignIn => login::SIGN_IN_COMMAND.map(str::to_owned).into(),
             Self::RefreshLogin => login::REFRESH_COMMAND.map(str::to_owned).into(),
         }
@@ -107,7 +112,7 @@ pub fn plan(
 ) -> Result<(Basis, Plan, Option<Workspace>)> {
     let (Config { host, project, .. }, account, has_project) =
         (config, work.account(config), work.has_workspace(config));
-    let history = (!config.incognito && has_project).then(|| History::of(config));
+    let history = (!config.incognito && has_project && config.agent.is_default()).then(|| History::of(config));
     history.iter().filter(|_| !config.dry_run).try_for_each(History::prepare)?;
     let (prepared, workspace) = thread::scope(|threads| {
         let look = || Workspace::look(config, home, history.as_ref().map(|history| &*history.on_host));
@@ -120,15 +125,16 @@ pub fn plan(
         workspace.as_ref().map(|it| it.parts(config, basis.runtime.abilities())).transpose()?.into_iter().flatten(),
     );
     parts.push(Part { disk: disk.as_ref().map(|disk| disk.name.clone()), ..own_part(config, work, home) });
-    parts.extend(agent::settings::parts(
-        config,
-        &Places { home: &host.home, claude: &host.claude, work: &project.directory },
-    ));
+    let places = Places { home: &host.home, claude: &host.claude, work: &project.directory };
+    parts.extend(agent::parts(config, &places, &workspace.as_ref().map(Workspace::explanation).unwrap_or_default())?);
     parts.extend(history.map(|history| history.part(home)));
     parts.extend(config.settings.ssh.then(|| agent::ssh::part(config)).transpose()?);
     let tools = match workspace.as_ref().map(|workspace| workspace.files(&project.workspace)) {
         Some(files) => tools::with_policy(tools::among(&project.workspace, files.iter().map(|path| &**path)), config),
-        None if project.scratch.is_some() => Declared::default(),
+        None if account == Account::SigningInDescribed => {
+            Declared { tools: Vec::from_iter(tools::of_agent(config)), ..Declared::default() }
+        }
+        None if project.scratch.is_some() || matches!(work, Work::AboutClaude(_)) => Declared::default(),
         None => tools::with_policy(tools::in_checkout(&project.workspace), config),
     };
     let plan = Plan {
@@ -163,7 +169,7 @@ fn own_part(config: &Config, work: &Work, home: &Path) -> Part {
         // What yolo's own sandboxes write, such as tools, must be open to other uids.
         part.steps.push(Step::SetUmask(config.host.umask));
     }
-    for script in config.settings.setup.iter().filter(|_| matches!(work, Work::Claude(_) | Work::Command(_))) {
+    for script in config.settings.setup.iter().filter(|_| matches!(work, Work::Agent(_) | Work::Command(_))) {
         part.steps.push(Step::Setup { script: script.clone(), directory: config.project.directory.clone() });
     }
     part

@@ -1,6 +1,7 @@
-//! Follows a session's sandbox: its log, which the host keeps, and Claude Code in the user's terminal.
+//! Follows a session's sandbox: its log, which the host keeps, and the agent in the user's terminal.
 
 use crate::{
+    config::agents::{self, Description},
     host::{files, notification::notify},
     link::{Running, status},
     sandbox::alerts::Alerts,
@@ -58,12 +59,12 @@ impl LogCopy {
 pub struct Conversation(Arc<Mutex<Option<String>>>);
 
 impl Conversation {
-    pub fn follow(sandbox: Running, record: &RunRecord) -> Self {
+    pub fn follow(sandbox: Running, record: &RunRecord, agent: &str) -> Self {
         let name = record.workspace.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let conversation = Self::default();
         let id = conversation.0.clone();
+        let mut alerts = Alerts::for_session(agents::title(Some(agent)));
         thread::spawn(move || {
-            let mut alerts = Alerts::for_session();
             for status in status::follow(&sandbox).into_iter().flatten() {
                 id.lock().expect("it does not panic").clone_from(&status.activity.conversation);
                 alerts.update(&status).iter().for_each(|text| notify(&name, text));
@@ -72,11 +73,16 @@ impl Conversation {
         conversation
     }
 
-    /// The agent can report any text, and the user will paste this into a shell. So it must be a UUID.
-    pub fn id(&self) -> Option<String> {
+    /// yolo's arguments that carry it on. The agent can report any text, and the user will paste these into a shell. So an id
+    /// must be a UUID.
+    pub fn resume(&self, agent: &Description) -> Option<String> {
         let is_uuid = |id: &String| {
             id.len() == 36 && id.chars().all(|c| c.is_ascii_hexdigit() || c == '-') && !id.starts_with('-')
         };
-        self.0.lock().expect("it does not panic").clone().filter(is_uuid)
+        let id = self.0.lock().expect("it does not panic").clone()?;
+        match agent.is_default() {
+            true => is_uuid(&id).then(|| format!("--resume {id}")),
+            false => Some(format!("{} {}", agent.name, agent.resume.join(" "))),
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! A sandbox on the user's own workspace, which lasts as long as the launcher. `run` reads from top to bottom.
 
 mod describe;
+mod driven;
 mod end;
 mod follow;
 mod install;
@@ -9,6 +10,7 @@ mod luggage;
 mod refresh;
 mod run;
 mod running;
+pub mod sign_in;
 mod summary;
 mod sync;
 

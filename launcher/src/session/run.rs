@@ -2,7 +2,7 @@
 
 use super::{
     describe::{self, Work},
-    end,
+    driven, end,
     follow::{Conversation, LogCopy},
     life::{Session, SoFar},
     summary,
@@ -100,9 +100,13 @@ fn run_agent(
     if !so_far.sync.as_ref().is_none_or(Sync::wait_until_filled) {
         return Ok(None);
     }
-    let is_attended = matches!(work, Work::Claude(_)) && stdin().is_terminal() && stdout().is_terminal();
-    so_far.conversation = is_attended.then(|| Conversation::follow(sandbox.clone(), record));
-    let reads = if command.first().is_some_and(|program| program == "claude") { Reads::AsClaude } else { Reads::Input };
+    if matches!(work, Work::Agent(args) if config.agent.is_default() && agent::stream::is_asked_for(args)) {
+        return driven::run(config, sandbox, foreground, command);
+    }
+    let is_attended = matches!(work, Work::Agent(_)) && stdin().is_terminal() && stdout().is_terminal();
+    so_far.conversation = is_attended.then(|| Conversation::follow(sandbox.clone(), record, &config.agent.name));
+    let is_agent = matches!(work, Work::Agent(_)) || command.first().is_some_and(|program| program == "claude");
+    let reads = if is_agent { Reads::AsAgent } else { Reads::Input };
     foreground.run(sandbox, &describe::after_steps(command), reads)
 }
 
@@ -131,8 +135,8 @@ fn finish(session: Session<'_>, status: Result<Option<u8>>, start: Option<System
         let notes = notes.iter().flatten().flatten().cloned().chain(written_outside.into_iter().take(5));
         sync::report(config, &run.name, &Vec::from_iter(notes))?;
     }
-    if let Some(id) = so_far.conversation.and_then(|conversation| conversation.id()).filter(|_| !config.incognito) {
-        say(&format!("to carry on in a sandbox: yolo --resume {id}"));
+    if let Some(conversation) = so_far.conversation.filter(|_| !config.incognito) {
+        conversation.resume(&config.agent).inspect(|args| say(&format!("to carry on in a sandbox: yolo {args}")));
     }
     let status = notes.and(carried).and(status);
     match (INTERRUPTION.load(Relaxed), ending?) {

@@ -18,7 +18,7 @@ pub fn refusals(events: Vec<Event>) -> Vec<String> {
     lines
 }
 
-fn line(RefusedHost { name, count, reasons, .. }: &RefusedHost) -> String {
+pub fn line(RefusedHost { name, count, reasons, .. }: &RefusedHost) -> String {
     let times = if *count > 1 { format!(" {count} times") } else { String::new() };
     let reasons: Vec<_> = reasons.iter().map(ToString::to_string).collect();
     format!("blocked {name}{times}: {}", reasons.join("\n      also: "))

@@ -96,9 +96,23 @@ pub fn with_policy(mut declared: Declared, config: &Config) -> Declared {
             }));
         }
     }
+    declared.tools.extend(of_agent(config));
     let is_runtime = |tool: &Tool| RUNTIMES.contains(&tool.request.package.as_str());
     declared.tools.sort_by_key(|tool| (!is_runtime(tool), tool.directory.iter().count()));
     declared
+}
+
+pub fn of_agent(config: &Config) -> Option<Tool> {
+    config.agent.package.as_ref().map(|package| Tool {
+        reason: format!("{} is the package {package}", config.agent.name),
+        request: Request {
+            source: "npm".to_owned(),
+            package: package.clone(),
+            versions: vec!["*".to_owned()],
+            exact: 1,
+        },
+        directory: PathBuf::new(),
+    })
 }
 
 #[cfg(test)]

@@ -60,6 +60,9 @@ pub fn part(config: &Config, declared: &Declared, home: &Path, workspace: &Path)
             let own = Some(directory.join("lib/jvm")).filter(|own| store.on_host(own).exists());
             part.default_variables.push(("JAVA_HOME".into(), own.as_ref().unwrap_or(&directory).display().to_string()));
         }
+        if config.agent.package.as_ref() == Some(package) {
+            part.set("YOLO_PACKAGE", directory.join("lib/node_modules").join(package).display());
+        }
         // A project's own npm must come before the one of its Node.
         part.programs.insert(1, directory.join(".yolo/bin"));
         part.tools.push(store.on_host(&directory));

@@ -44,7 +44,14 @@ impl Masker {
     pub fn credentials_in(&self, texts: &[Vec<u8>], config: &Config) -> Result<Secrets> {
         let is_wanted = |name: &&str| config.has_firewall && !config.variables.for_init.contains_key(*name);
         let mut secrets = Secrets::new();
-        for name in self.0.credentials.iter().map(String::as_str).filter(is_wanted) {
+        for name in self
+            .0
+            .credentials
+            .iter()
+            .map(String::as_str)
+            .filter(is_wanted)
+            .filter(|name| !config.agent.keys().any(|key| key == *name))
+        {
             let mut values: BTreeSet<_> = texts.iter().filter_map(|text| value_of(text, name)).collect();
             // An agent can add a file, and must not get the proxy to hold a stranger's token in place of the user's.
             ensure!(

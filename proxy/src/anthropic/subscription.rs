@@ -22,8 +22,8 @@ impl TokenDigest {
 
 #[derive(Serialize, Deserialize)]
 pub struct Subscription {
-    /// Whether this sandbox has no agent, and is there for Claude Code to sign in or refresh its login.
-    signs_in: bool,
+    /// Whether this sandbox has no agent, and is there for an agent's program to sign in or refresh its login.
+    pub(crate) signs_in: bool,
     /// Expired tokens stay in the set. Anthropic then reports the expiry itself, which makes Claude Code look for a new
     /// token.
     own_tokens: Mutex<BTreeSet<TokenDigest>>,

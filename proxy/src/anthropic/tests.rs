@@ -1,9 +1,6 @@
 use super::*;
-use crate::testing::{assert_verdict, body, policy, request, secret};
-use hyper::header::HeaderValue;
-use serde_json::json;
+use crate::testing::{assert_verdict, policy, request};
 use subscription::{Subscription, TokenDigest};
-use yolo_policy::Api;
 
 const SCANNED: Option<Traffic> = Some(Traffic::Other { exempt: &[] });
 const MESSAGES: Option<Traffic> = Some(Traffic::Model(Endpoint::Messages));
@@ -24,60 +21,6 @@ fn only_the_model_its_files_and_sign_in_take_data() {
         (Host::SignIn, "POST", "/api/event", None),
     ] {
         assert_eq!(classify(&request(&format!("{method} https://example.com{path}")), host).ok(), traffic, "{path}");
-    }
-}
-
-#[test]
-fn gateway_serves_the_model_alone_unless_another_service_has_its_own_credential() {
-    for (text, is_for_another_service, traffic) in [
-        ("POST https://example.com/llm/v1/messages?beta=true", false, MESSAGES),
-        ("GET https://example.com/llm/v1/models", false, Some(Traffic::Model(Endpoint::Listing))),
-        ("POST https://example.com/llm/v1/messages?account=other", false, None),
-        ("POST https://example.com/llm/v1/messages upgrade:websocket", false, None),
-        ("GET https://example.com/keys", false, None),
-        ("GET https://example.com/keys", true, SCANNED),
-    ] {
-        let model = Model::new(Api::Anthropic, "/llm");
-        assert_eq!(classify_at_gateway(&mut request(text), &model, is_for_another_service).ok(), traffic, "{text}");
-    }
-}
-
-#[test]
-fn gateway_gets_only_claude_codes_headers_and_the_users() {
-    let model = Model { headers: [("x-team".into(), "mine".into())].into(), ..Model::new(Api::Anthropic, "") };
-    let mut request = request("POST https://example.com/v1/messages x-stainless-os:Linux x-route:other x-team:other");
-    classify_at_gateway(&mut request, &model, false).unwrap();
-    let value = |name| request.headers.get(name).map(HeaderValue::as_bytes);
-    assert_eq!(["x-stainless-os", "x-route", "x-team"].map(value), [Some(&b"Linux"[..]), None, Some(b"mine")]);
-}
-
-#[tokio::test]
-async fn api_is_told_to_contact_only_hosts_that_the_agent_may_write_to() {
-    let policy = policy(r#"network.allow = ["open.example.com", "*.wide.example.com", "wide.example.com"]"#);
-    let url = |url: &str| json!({ "source": { "type": "url", "url": url } }).to_string();
-    let fetch = |domains: &[&str]| json!({ "type": "web_fetch_1", "allowed_domains": domains }).to_string();
-    let encoded = |json| json!({ "input": { "invokeModel": { "body": BASE64_STANDARD.encode(json) } } }).to_string();
-    for (endpoint, json, refusal) in [
-        (Endpoint::Messages, json!({ "text": secret() }).to_string(), None),
-        (Endpoint::Messages, json!({ "type": "web_search_result", "url": "https://example.com" }).to_string(), None),
-        (Endpoint::Messages, url("https://open.example.com/a"), None),
-        (Endpoint::Messages, url("https://example.com"), Some("may not write to")),
-        (Endpoint::Messages, url("https://claude.ai"), Some("may not write to")),
-        (Endpoint::Messages, url("https://github.com"), Some("rules would not follow")),
-        (Endpoint::Messages, url("https://platform.claude.com"), Some("rules would not follow")),
-        (Endpoint::Messages, url("https://example.com@open.example.com"), Some("any host")),
-        (Endpoint::Messages, url(&format!("https://open.example.com/{}", secret())), Some("a GitHub token")),
-        (Endpoint::Messages, fetch(&["wide.example.com"]), None),
-        (Endpoint::Messages, fetch(&["open.example.com"]), Some("*.open.example.com")),
-        (Endpoint::Messages, fetch(&[]), Some("any host")),
-        (Endpoint::Messages, "{} {}".into(), Some("must be JSON")),
-        (Endpoint::EncodedMessages, encoded(url("https://open.example.com")), None),
-        (Endpoint::EncodedMessages, encoded(url("https://example.com")), Some("may not write to")),
-        (Endpoint::Listing, "{}".into(), Some("may have no body")),
-    ] {
-        let result =
-            check(&request("POST https://example.com/"), endpoint, body(&json), &policy, &Scanner::default()).await;
-        assert_verdict(result, refusal, &json);
     }
 }
 

@@ -74,7 +74,7 @@ impl Project<'_> {
         let watch = || {
             let start = Instant::now();
             let terminal = Tmux::start(&self.engine.portable(&yolo("watch")));
-            eventually("each row is filled", || terminal.screen().matches("no Claude").count() >= self.scale);
+            eventually("each row is filled", || terminal.screen().matches("no agent").count() >= self.scale);
             start.elapsed().as_secs_f64()
         };
         let times = in_turns(RUNS, || [seconds(&mut yolo("list")), seconds(&mut yolo("allow one.example")), watch()]);

@@ -73,15 +73,15 @@ impl Followed {
     }
 
     fn relay_statuses(&self, sandbox: &Running, counter: &Nudge) -> Result<()> {
-        let (mut alerts, mut reports) = (Alerts::default(), None);
-        let is_branch = matches!(*self.handle, Handle::Branch(_));
+        let agent = if let Handle::Branch(branch) = &*self.handle { Some(branch.agent()) } else { None };
+        let (is_branch, mut alerts, mut reports) = (agent.is_some(), Alerts::new(agent.unwrap_or_default()), None);
         for status in status::watch(sandbox)? {
             // A session notifies by itself.
             for text in alerts.update(&status).into_iter().filter(|_| is_branch) {
                 let title = self.title.clone();
                 thread::spawn(move || notify(&title, &text));
             }
-            // A session with no Claude never reports, so its count would stay at 0.
+            // A session with no agent never reports, so its count would stay at 0.
             let latest = status.activity.reports;
             if reports.replace(latest) != Some(latest) && (is_branch || latest > 0) {
                 counter.send();

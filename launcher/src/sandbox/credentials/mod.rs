@@ -4,4 +4,5 @@ mod output;
 mod runner;
 mod supply;
 
+pub use output::expiry_of_jwt;
 pub use supply::{Due, Supply, describe};

@@ -40,7 +40,7 @@ pub fn may_have_expired(text: &str) -> bool {
     key.is_some_and(|(value, expiry)| value.split(' ').count() == 3 && expiry.is_none())
 }
 
-fn expiry_of_jwt(token: &str) -> Option<Timestamp> {
+pub fn expiry_of_jwt(token: &str) -> Option<Timestamp> {
     let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
     Timestamp::from_second(serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_f64()? as i64).ok()
 }

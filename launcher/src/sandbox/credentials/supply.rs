@@ -10,7 +10,7 @@ use crate::{
     host::say,
     link::Running,
 };
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use std::{collections::BTreeMap, path::Path, thread, time::Duration};
 use yolo_policy::Variable;
@@ -132,8 +132,14 @@ fn after(wait: Duration) -> i64 {
 /// fails if there would be no credential.
 pub fn describe(config: &Config) -> Result<String> {
     let (route, account) = (&config.accounts.route, Account::of_user(config));
-    ensure!(!account.is_missing(&config.host), "set ANTHROPIC_API_KEY, or run `yolo login`");
+    if let Some(how) = account.missing(config) {
+        bail!("you are not signed in. {how}");
+    }
     Supply::new(config, &config.project.workspace).first_values()?;
+    if !config.agent.is_default() {
+        let keys = Vec::from_iter(config.agent.keys().filter(|key| config.has_credential(key)));
+        return Ok(format!("{} uses {}", config.agent.name, keys.join(" and ")));
+    }
 
     let source = |name: &str| match config.accounts.commands.iter().find(|command| command.credential.as_str() == name)
     {

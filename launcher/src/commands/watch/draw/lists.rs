@@ -42,7 +42,7 @@ pub fn sandboxes(frame: &mut Frame<'_>, area: Rect, board: &Board, clock: u64) {
 fn activity(sandbox: &Sandbox, clock: u64) -> Span<'static> {
     let (word, style) = match &sandbox.phase {
         Phase::Running { status, .. } => match status.activity.state {
-            State::Absent => ("no Claude", Style::new()),
+            State::Absent => ("no agent", Style::new()),
             State::Ready => ("ready", Style::new().cyan()),
             State::Working => ("working", Style::new().green()),
             State::Asking => ("asking", Style::new().yellow().bold()),
