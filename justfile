@@ -20,8 +20,8 @@ test *args: base registry
 # The same, with every runtime's tests on every runtime
 test-all: lint test-downloads testcontainers (test "--include-ignored")
 
-# Get all that the tests of GitHub, Go, Kubernetes and editors need
-test-downloads: github go cluster-programs editors
+# Get all that the tests of GitHub, GitLab, Go, Kubernetes and editors need
+test-downloads: github gitlab go cluster-programs editors
 
 # Run the runtimes' tests on Docker with BuildKit, rootless Podman 5 and Node 24 (as root); arguments choose other tests
 test-current *args: _python
@@ -80,6 +80,14 @@ github: _python
     unpack @octokit/openapi@24 generated/api.github.com.json
     test -e gh || { {{ add_tool }} gh && ln -s .local/share/yolo-tool/bin/gh gh; }
 
+# Put glab, and a library that has a call for each route of GitLab's API, in target/gitlab, for the tests
+gitlab: _python
+    #!/usr/bin/env bash
+    set -euo pipefail
+    mkdir -p target/gitlab && cd target/gitlab
+    test -d node_modules || npm install --silent --ignore-scripts --prefix . @gitbeaker/core@43
+    test -e glab || { {{ add_tool }} glab && ln -s .local/share/yolo-tool/bin/glab glab; }
+
 # Put a current go in target/go, for the tests
 go: _python
     #!/usr/bin/env bash
@@ -87,10 +95,10 @@ go: _python
     mkdir -p target/go && cd target/go
     test -e conda || { {{ add_tool }} go && ln -s .local/share/yolo-tool/conda-go-* conda; }
 
-# Put the Agent SDK and the ACP adapter in target/editors, for the tests
+# Put the Agent SDK, the ACP adapter and MCP's SDK in target/editors, for the tests
 editors:
     test -d target/editors/node_modules || npm install --silent --ignore-scripts --omit=optional --prefix target/editors \
-        @anthropic-ai/claude-agent-sdk@0.3 @agentclientprotocol/claude-agent-acp@0.49
+        @anthropic-ai/claude-agent-sdk@0.3 @agentclientprotocol/claude-agent-acp@0.49 @modelcontextprotocol/sdk@1
 
 # Put an image registry and BusyBox in target/registry, for the tests
 registry:

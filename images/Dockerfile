@@ -9,6 +9,7 @@ COPY host-ca.crt /usr/local/share/ca-certificates/host-ca.crt
 
 # Any Debian base will do: what node:24-trixie-slim has and another lacks is added. Programs parse their CAs at each start,
 # so each is listed once, and Node gets only those that it lacks. /yolo/private hides mounts from the agent.
+# The headers are those that native packages of Python, Ruby and Rust most often build against.
 # `apt-get update` succeeds even when it reaches no mirror, so the step checks that it got a list of packages.
 RUN echo 'yolo-phase: installing Debian packages' \
  && apt='apt-get -o Acquire::Retries=3 -o Acquire::https::CAInfo=/usr/local/share/ca-certificates/host-ca.crt' \
@@ -17,6 +18,7 @@ RUN echo 'yolo-phase: installing Debian packages' \
  && DEBIAN_FRONTEND=noninteractive $apt install -y --no-install-recommends -o Dpkg::Options::=--force-unsafe-io \
       build-essential ca-certificates curl fd-find fzf git git-lfs jq less openssh-client openssh-server p11-kit \
       patchelf pkg-config procps python3 python3-dev python3-pip python3-venv ripgrep tmux tzdata unzip vim xz-utils \
+      libcurl4-openssl-dev libffi-dev libmariadb-dev libpq-dev libsqlite3-dev libssl-dev libyaml-dev \
       $(command -v node >/dev/null || echo nodejs npm) \
  && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_* \
  && update-ca-certificates \
@@ -75,7 +77,7 @@ RUN echo 'yolo-phase: installing gh' \
  && python3 -m venv --without-pip /usr/local/lib/yolo-tool \
  && { pip --python /usr/local/lib/yolo-tool/bin/python install --no-cache-dir --only-binary=:all: 'py-rattler~=0.30.0' \
       || echo "yolo-warning: pip can't get py-rattler, so no toolchain can be installed. \`yolo pull\` tries again"; } \
- && if HOME=/tmp yolo-tool add gh; then cp /tmp/.local/share/yolo-tool/bin/gh /usr/local/bin; else \
+ && if HOME=/tmp yolo-tool add gh; then cp /tmp/.local/share/yolo-tool/bin/gh /usr/local/bin && yolo-tool commands; else \
       echo "yolo-warning: can't get gh from conda-forge, so the image has Debian's old one. \`yolo pull\` tries again" \
       && apt-get update && apt-get install -y --no-install-recommends gh; fi \
  && rm -rf /var/lib/apt/lists/* /tmp/* /tmp/.local

@@ -36,7 +36,7 @@ ffmpeg*) run ffmpeg 'Add ffmpeg = "*" to [tools] in .yolo.toml' "$@" ;;
 # Puppeteer has one variable for both of its browsers.
 *' --profile '*) run firefox 'Add firefox = "*" to [tools] in .yolo.toml' "$@" ;;
 # Older tools ask for a mode that Chromium no longer has.
-*) run chromium 'Add packages = ["chromium"] to [image] in .yolo.toml, and run `yolo trust`' "${@/#--headless=old/--headless}" ;;
+*) run chromium 'The next start has it, if the project depends on Playwright, Puppeteer or Cypress by then. Or add chromium = "*" to [tools] in .yolo.toml' "${@/#--headless=old/--headless}" ;;
 esac
 END
 chmod 755 $commands/chrome
@@ -50,6 +50,8 @@ add_to_playwright() {
     local name=$1 first=$2 last=$3 path
     for path in "${@:4}"; do link "$commands/playwright-$name/$path"; done
     touch --date 2100-01-01 "$commands/playwright-$name"/{INSTALLATION_COMPLETE,DEPENDENCIES_VALIDATED}
+    # Older releases write the first one again.
+    chmod 666 "$commands/playwright-$name/INSTALLATION_COMPLETE"
     seq -f "$playwright/$name-%g" "$first" "$last" |
         TARGET=$commands/playwright-$name perl -lne 'symlink $ENV{TARGET}, $_ or die "$_: $!"'
 }

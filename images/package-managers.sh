@@ -5,7 +5,8 @@ set -euo pipefail
 
 # The launcher copies this into the sandbox's home at each start.
 home=/usr/local/lib/yolo/home
-mkdir -p $home/.local/{bin,lib/node_modules} /etc/yolo
+mkdir -p $home/.local/{bin,lib/node_modules,share/aclocal} /etc/yolo
+ln -s /usr/share/aclocal/pkg.m4 $home/.local/share/aclocal
 
 if [ -n "$NPM_MIRROR" ] && [ "$NPM_MIRROR" != "$(npm config get registry)" ]; then
     npm config set --global registry "$NPM_MIRROR"
@@ -37,12 +38,19 @@ ln -sf /usr/bin/python3 /usr/local/bin/python
 
 # yolo-init gives the agent each of these that is not set. `~` is its home.
 cat >/etc/yolo/environment <<END
+ACLOCAL_PATH=~/.local/share/aclocal
 COREPACK_ENABLE_DOWNLOAD_PROMPT=0
 COREPACK_NPM_REGISTRY=${registry%/}
+DENO_NO_UPDATE_CHECK=1
+DENO_TLS_CA_STORE=system
+DOTNET_CLI_TELEMETRY_OPTOUT=1
+DOTNET_NOLOGO=1
 GEM_HOME=~/.local/share/gem
 GH_NO_UPDATE_NOTIFIER=1
 GH_TELEMETRY=0
 GIT_CONFIG_SYSTEM=/etc/gitconfig
+GLAB_CHECK_UPDATE=false
+GLAB_SEND_TELEMETRY=false
 GOPATH=~/.local/share/go
 NPM_CONFIG_PREFIX=~/.local
 PNPM_HOME=~/.local/share/pnpm

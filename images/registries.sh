@@ -44,6 +44,15 @@ conda_urls() {
     yolo-tool channel
 }
 
+# It says where it downloads from as it does that.
+deno_urls() {
+    NO_COLOR=1 DENO_DIR=$PWD timeout 30 deno info jsr:@std/path 2>&1 | grep -oE 'https://[^/ ]+' | grep -v 'deno\.com$'
+}
+
+dotnet_urls() {
+    HOME=$PWD dotnet nuget list source --format short | grep -o 'https://[^ ]*'
+}
+
 go_urls() {
     go env GOPROXY | tr ',|' '\n'
     go env GOSUMDB | sed -E '/^off$/d; s|.* ||; t; s|\+.*||; s|^|https://|'
@@ -95,7 +104,7 @@ distributions_urls() {
         grep -oP 'MIRROR(_URL)?(=.?|:-)\Khttps?://[a-z.-]+'
 }
 
-export -f download_urls {conda,distributions,go,gradle,maven,npm,pip,poetry,ruby,rust,uv,yarn}_urls
+export -f download_urls {conda,deno,distributions,dotnet,go,gradle,maven,npm,pip,poetry,ruby,rust,uv,yarn}_urls
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT

@@ -3,7 +3,8 @@
 
 usage: yolo-tool add NAME[=VERSION]...   install into your home, for this project"""
 
-# The launcher runs `fill`, in a sandbox with no agent, and the image's build `channel`.
+# The launcher runs `fill`, in a sandbox with no agent, and the image's build `channel` and `commands`. Under the name of a
+# well-known command, it installs that and runs it.
 #
 # Each version of a tool has a directory of its own. What yolo adds to that is in `.yolo/`:
 #   bin/    links to the tool's own programs, without those of its dependencies
@@ -16,6 +17,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -32,8 +34,12 @@ SHARED_STORE = Path("/yolo/tools")
 # This comes before the project's tools in PATH, and the home's own store after them. So at the next start, the project's
 # version of a tool wins again.
 THIS_SESSION = Path("/tmp/yolo-tool")
-# What people call some packages. The launcher fills this in from tools/src/tool.rs, as it puts this file in the image.
+# This comes last in PATH, and has a link to this file for each well-known command.
+ON_DEMAND = Path("/usr/local/lib/yolo/on-demand")
+# What people call some packages, and the commands of the well-known ones. The launcher fills these in from tools/src, as it puts
+# this file in the image.
 ALIASES: dict[str, str] = {}
+COMMANDS: dict[str, str] = {}
 CHANNEL = os.environ.get("YOLO_CONDA_CHANNEL") or "conda-forge"
 # What users expect to come with a package. Go's is the build that can call C.
 COMPANIONS = {"go": ["_go_select * cgo"], "python": ["pip"], "rust": ["rust-src"]}
@@ -41,7 +47,7 @@ COMPANIONS = {"go": ["_go_select * cgo"], "python": ["pip"], "rust": ["rust-src"
 USE_THE_IMAGES_COMPILER = {"go", "ruby", "rust"}
 COMPILER = re.compile(r"(binutils|gcc|gfortran|gxx|kernel-headers|sysroot)(_impl)?_linux|lib(gcc|stdcxx)-devel_")
 # `registries.sh` asks each of these where it downloads from.
-PACKAGE_MANAGERS = {"go", "gradle", "maven", "poetry", "ruby", "rust", "uv"}
+PACKAGE_MANAGERS = {"deno", "dotnet-sdk", "go", "gradle", "maven", "poetry", "ruby", "rust", "uv"}
 
 
 class NoSuchVersion(Exception):
@@ -162,7 +168,8 @@ class Store:
         with tempfile.TemporaryDirectory(dir=self.path) as scratch:
             draft = Path(scratch, "draft")
             install = ["npm", "install", "--global", "--prefix", str(draft), "--ignore-scripts", "--fetch-retries=0"]
-            npm = subprocess.run([*install, f"{package}@{versions}"], capture_output=True, text=True, check=False)
+            install.append(f"{package}@{versions}")
+            npm = subprocess.run(install, cwd="/", capture_output=True, text=True, check=False)
             if npm.returncode != 0:
                 raise (NoSuchVersion if re.search("ETARGET|E404", npm.stderr) else Unreachable)(npm.stderr)
             version = json.loads((draft / "lib/node_modules" / package / "package.json").read_text())["version"]
@@ -204,6 +211,8 @@ def own_programs(package: str, directory: Path) -> list[Path]:
         files = [file for name in names if name in installed for file in installed[name].files]
         return [directory / file for file in files if file.parent == Path("bin")]
 
+    if package == "dotnet-sdk":
+        return [directory / "lib/dotnet/dotnet"]
     # Some packages only name others.
     dependencies = [dependency.split()[0] for dependency in installed[package].depends]
     return programs_of([package, *COMPANIONS.get(package, [])]) or programs_of(dependencies)
@@ -220,6 +229,9 @@ def adapt(package: str, tool: Tool) -> None:
         if not library.parent.is_symlink():
             python = tool.directory / "bin/python3"
             subprocess.run([python, "-W", "ignore", "-m", "compileall", "-qq", "-j0", library.parent], check=False)
+    # Each tool has a directory of its own, so aclocal would not find libtool's macros.
+    for macros in tool.directory.glob("share/aclocal/*.m4"):
+        link(tool.directory / ".yolo/home/.local/share/aclocal" / macros.name, macros)
     if package == "nodejs":
         # node-gyp downloads Node's headers unless its cache has them, with a layout that is as new as its own.
         cache = tool.directory / ".yolo/home/.cache/node-gyp" / tool.version
@@ -233,7 +245,7 @@ def registries(package: str, directories: list[Path]) -> tuple[list[str], bool]:
     if package not in PACKAGE_MANAGERS:
         return [], True
     path = [*(f"{directory}/.yolo/bin" for directory in directories), os.environ["PATH"], f"{directories[0]}/bin"]
-    ask = ["bash", "/usr/local/lib/yolo/registries.sh", package]
+    ask = ["bash", "/usr/local/lib/yolo/registries.sh", package.removesuffix("-sdk")]
     answer = subprocess.run(ask, env={**os.environ, "PATH": ":".join(path)}, capture_output=True, text=True, check=True)
     is_complete = "yolo-warning:" not in answer.stderr
     if not is_complete:
@@ -276,6 +288,16 @@ def fill(requests: Path) -> None:
             store.earlier.append(Path(installed["directory"]))
 
 
+def from_host(source: str, package: str, versions: str, store: Store) -> Tool | None:
+    """Has the host open the registries of a well-known package, for which it installs that in the shared store."""
+    if package not in PACKAGE_MANAGERS and not (package in COMMANDS and versions == "*" and SHARED_STORE.is_mount()):
+        return None
+    say(f"getting {package}")
+    if subprocess.run(["/usr/local/bin/yolo-init", "favour", "install", package], check=False).returncode != 0:
+        return None
+    return store.newest_stored(source, package, versions) if versions == "*" else None
+
+
 def add(wanted: list[str]) -> None:
     home = Path.home()
     store = Store(home / ".local/share/yolo-tool")
@@ -285,8 +307,9 @@ def add(wanted: list[str]) -> None:
             sys.exit(f"yolo: {text!r} is not NAME or NAME=VERSION, such as postgresql=17")
         name, version, bounds = parsed.groups()
         package = ALIASES.get(name, name)
+        source, versions = "npm" if package == "pnpm" else "conda", version or bounds or "*"
         try:
-            _, tool = store.install("conda", package, [version or bounds or "*"])
+            tool = from_host(source, package, versions, store) or store.install(source, package, [versions])[1]
         except (NoSuchVersion, Unreachable) as error:
             sys.exit(f"yolo: can't install {text}: {error}")
         own = sorted(tool.directory.glob(".yolo/bin/*"))
@@ -301,7 +324,24 @@ def add(wanted: list[str]) -> None:
         say(f"{package} {tool.version} is ready, with: {' '.join(program.name for program in own) or 'no programs'}")
 
 
+def install_and_run(command: str, environment: dict[str, str]) -> None:
+    installed = Path.home() / ".local/share/yolo-tool/bin" / command
+    if not installed.exists():
+        add([package for package, commands in COMMANDS.items() if command in commands.split()])
+    # Python ignores these signals, and the command would inherit that.
+    for number in signal.SIGPIPE, signal.SIGXFSZ:
+        signal.signal(number, signal.SIG_DFL)
+    os.execve(installed, [installed, *sys.argv[1:]], environment)
+
+
+callers_environment = dict(os.environ)
+os.environ["PATH"] = ":".join(directory for directory in os.get_exec_path() if directory != str(ON_DEMAND))
 match sys.argv[1:]:
+    case _ if (called := Path(sys.argv[0]).name) in " ".join(COMMANDS.values()).split():
+        install_and_run(called, callers_environment)
+    case ["commands"]:
+        for called in " ".join(COMMANDS.values()).split():
+            link(ON_DEMAND / called, Path(sys.argv[0]))
     case ["add", *wanted] if wanted:
         add(wanted)
     case ["fill", file]:

@@ -7,7 +7,7 @@ copy=$root/target/without-guards
 mkdir -p "$copy/target"
 find "$copy" -mindepth 1 -maxdepth 1 ! -name target -exec rm -r {} +
 git -C "$root" ls-files -z | tar -C "$root" --null -T - -c | tar -C "$copy" -x --touch
-ln -sf "$root"/target/{base.tar,cluster,editors,github,go,registry} "$copy/target"
+ln -sf "$root"/target/{base.tar,cluster,editors,github,gitlab,go,registry} "$copy/target"
 cd "$copy"
 
 all=(--quiet --locked --workspace --exclude yolo-fuzz)

@@ -110,7 +110,7 @@ pub fn run(command: &[OsString], has_link: bool) -> Result<u8> {
     }
 
     // Only now may `enter` start anything.
-    let variables = [environment::for_tools(&settings, &user.home), behind_guards].concat();
+    let variables = [behind_guards, environment::for_tools(&settings, &user.home)].concat();
     let agent = Agent { user, pids, variables, has_own_kernel, has_containers: settings.has_containers };
     agent.publish()?;
     let no_containers = containers::prepare(&agent);

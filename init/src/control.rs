@@ -57,6 +57,10 @@ impl Control {
             Ok(Request::Change(change)) => self.change_policy(&change)?,
             Ok(Request::Login(login)) => self.set_login(login)?,
             Ok(Request::Credentials(values)) => self.set_credentials(values)?,
+            Ok(Request::Signed(commit)) => {
+                self.log.record("init", "commit".into(), Some(commit), Outcome::allowed("signed with your key"));
+                Ok(())
+            }
             Ok(Request::End) => {
                 self.ending = Some(client);
                 return Ok(());

@@ -17,6 +17,9 @@ const IN_HOME: [&str; 6] =
 const ADDED_NOW: &str = "/tmp/yolo-tool";
 const ADDED_EARLIER: &str = ".local/share/yolo-tool/bin";
 
+/// Each command here installs itself.
+const ON_DEMAND: &str = "/usr/local/lib/yolo/on-demand";
+
 /// What the user has set, in the image or with `--env`, stays.
 pub fn for_tools(settings: &BootSettings, home: &Path) -> Variables {
     let is_passed = |name: &str| env::var_os([variables::FOR_AGENT, name].concat()).is_some();
@@ -39,5 +42,5 @@ fn path(settings: &BootSettings, home: &Path) -> Option<PathBuf> {
     let ours = before_tools.chain(settings.programs.iter().cloned()).chain([home.join(ADDED_EARLIER)]);
     // A directory with a colon in its name can't be in `PATH`.
     path.splice(system..system, ours.filter(|directory| env::join_paths([directory]).is_ok()));
-    env::join_paths(path.iter().chain(&settings.further_programs)).ok().map(PathBuf::from)
+    env::join_paths(path.iter().chain(&settings.further_programs).chain([&ON_DEMAND.into()])).ok().map(PathBuf::from)
 }

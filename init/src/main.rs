@@ -10,6 +10,7 @@ mod control;
 mod copy;
 mod environment;
 mod exit;
+mod favours;
 mod guards;
 mod link;
 mod login;
@@ -40,7 +41,7 @@ use std::{
     process::{Command, ExitCode},
 };
 use yolo_policy::{Change, List};
-use yolo_protocol::{Request, printable};
+use yolo_protocol::{Request, link::Favour, printable};
 
 const USAGE: &str = "\
 usage: yolo-init run -- COMMAND...     start the sandbox, as PID 1 and root, and run COMMAND in it
@@ -52,7 +53,7 @@ usage: yolo-init run -- COMMAND...     start the sandbox, as PID 1 and root, and
        yolo-init status [--follow | --watch]   print what the agent does and what was refused, as JSON, as root
        yolo-init note                  for the agent's hooks: record what it does
        yolo-init credentials           take new values for credentials, as a JSON object on standard input, as root
-       yolo-init serve | link | prepare | copy   for the launcher";
+       yolo-init serve | link | prepare | copy | favour   for the launcher and the image";
 
 fn main() -> ExitCode {
     ExitCode::from(exit::status(dispatch(&env::args_os().skip(1).collect::<Vec<_>>())))
@@ -92,6 +93,8 @@ fn dispatch(args: &[OsString]) -> Result<u8> {
                 control::current_policy()?.explain_entry(&entry.parse()?).map_err(|e| anyhow!(e))?;
             return print(&text, is_allowed);
         }
+        ["favour", "sign"] => return print(&favours::sign()?, true),
+        ["favour", "install", package] => drop(favours::ask(&Favour::Install(package.to_owned()))?),
         ["ready"] => drop(agent::Agent::published()?),
         ["log"] => status::print_log(false)?,
         ["log", "--follow"] => status::print_log(true)?,

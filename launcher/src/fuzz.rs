@@ -56,7 +56,7 @@ pub fn ports(bytes: &[u8]) {
         let (_grants, granted) = watch::channel(BTreeSet::new());
         let (opened, _) = tokio::join!(Streams::over(near, false), send(GREETING, &mut to_host));
         let (streams, connection) = opened.expect("the greeting is right");
-        tokio::spawn(streams.lead_outward(Host { granted, ssh_agent: None }));
+        tokio::spawn(streams.lead_outward(Host { granted, lent: Default::default() }));
         // These fail once the host's end has given up.
         let _ = send(bytes.chunks(32), &mut to_host).await;
         let _ = to_host.shutdown().await;

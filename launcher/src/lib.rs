@@ -100,7 +100,8 @@ fn run(Cli { command, session, as_incognito }: Cli) -> Result<u8> {
         Command::Fetch(branch) => commands::fetch::run(host, &branch.name),
         Command::Stop(branches) => commands::stop::run(host, &branches.names),
         Command::Delete { branches, force } => commands::delete::run(host, &branches.names, force),
-        Command::Login { agent, runtime, dry_run } => {
+        Command::Login { mcp: Some(name), .. } => commands::mcp_login::run(host, name.trim()),
+        Command::Login { agent, runtime, dry_run, .. } => {
             commands::login::run(host, agent.as_deref(), runtime.runtime, dry_run.dry_run)
         }
         Command::Trust { yes } => commands::trust::run(host, yes),
@@ -113,6 +114,13 @@ fn run(Cli { command, session, as_incognito }: Cli) -> Result<u8> {
         Command::AsClaude { args } => commands::as_claude::run(host, args),
         Command::Man { directory } => cli::generated::write_man_pages(&directory).map(|()| 0),
         Command::Token { agent, runtime } => session::sign_in::print_token(host, agent, runtime).map(|()| 0),
+        Command::GitToken { program, git_host } => {
+            commands::git_token::run(&host.state, &program, &git_host).map(|()| 0)
+        }
+        Command::McpToken { name, refresh: false } => {
+            commands::mcp_login::tokens::print_access_token(host, &name).map(|()| 0)
+        }
+        Command::McpToken { name, refresh: true } => commands::mcp_login::tokens::refresh(host, &name).map(|()| 0),
         Command::Tidy => disk::tidy(host).map(|()| 0),
         Command::Machine { description } => runtime::vm::machine::run(host, &description),
         Command::Hold { name } => branch::hold(host, &name).map(|()| 0),

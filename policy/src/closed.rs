@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 const TELEMETRY: &str = "it collects telemetry, and accepts anyone's data";
 
-const CLOSED: [(&str, &str); 14] = [
+const CLOSED: [(&str, &str); 17] = [
     ("mcp-proxy.anthropic.com", "its connectors reach your other accounts"),
     ("github.com:22", "git reaches GitHub over HTTPS here, where each push is checked"),
     ("statsig.anthropic.com", TELEMETRY),
@@ -16,6 +16,9 @@ const CLOSED: [(&str, &str); 14] = [
     ("*.ingest.sentry.io", TELEMETRY),
     ("*.ingest.us.sentry.io", TELEMETRY),
     ("cafe.github.com", TELEMETRY),
+    ("checkpoint.prisma.io", TELEMETRY),
+    ("telemetry.nuxt.com", TELEMETRY),
+    ("sparrow.cloudflare.com", TELEMETRY),
     ("dc.services.visualstudio.com", TELEMETRY),
     ("scarf.sh", TELEMETRY),
     ("telemetry.astro.build", TELEMETRY),

@@ -24,6 +24,8 @@ impl Layer {
         let image = &content.image;
         lines.extend(git.repositories.iter().map(|repository| ("repository", repository.to_string())));
         lines.extend(git.readable.iter().map(|repository| ("readable", repository.to_string())));
+        lines.extend(git.gitlab.iter().map(|host| ("gitlab", host.to_string())));
+        lines.extend(git.github.iter().map(|host| ("github", host.to_string())));
         lines.extend(git.branches.iter().map(|branches| ("branches", branches.join(", "))));
         lines.extend(image.dockerfile.iter().map(|path| ("dockerfile", path.display().to_string())));
         lines.extend(content.tools.iter().map(|(name, versions)| ("tool", format!("{name} {versions}"))));

@@ -10,17 +10,40 @@ use url::Url;
 #[serde(default, deny_unknown_fields)]
 pub struct Git {
     pub repositories: Vec<Repository>,
-    /// Other repositories on GitHub that may be read with the user's token.
+    /// Other repositories that may be read with the user's token.
     pub readable: Vec<Repository>,
     /// Git hosts of the project's beside those of the repositories above.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hosts: Vec<Entry>,
+    /// The user's own GitLab and GitHub Enterprise hosts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gitlab: Vec<Entry>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub github: Vec<Entry>,
     /// The branches that may be pushed. If this is unset, any but the default branch may be.
     pub branches: Option<Vec<String>>,
     /// Branches that may be pushed in addition to `branches`.
     pub allow_push: Vec<String>,
     pub pre_push: Vec<String>,
     pub commit_footer: Option<String>,
+}
+
+/// A kind of git host, for whose API the proxy has rules.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum GitApi {
+    GitHub,
+    GitLab,
+}
+
+impl GitApi {
+    /// The program that has the user's login.
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::GitHub => "gh",
+            Self::GitLab => "glab",
+        }
+    }
 }
 
 /// A repository's canonical name, which is the same for every protocol and port.
@@ -50,6 +73,10 @@ impl Repository {
 
     pub fn host(&self) -> Entry {
         self.host.entry(443, &Site::default())
+    }
+
+    pub(crate) fn is_same_but_for_case(&self, other: &Self) -> bool {
+        self.host == other.host && self.path.eq_ignore_ascii_case(&other.path)
     }
 
     pub fn on_github(path: &str) -> Option<Self> {

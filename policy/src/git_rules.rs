@@ -1,15 +1,26 @@
 //! Decides which repositories the agent may use, and which of their refs it may push.
 
-use crate::{Credential, Domain, GITHUB, Git, Policy, Refusal, Repository, Target};
+use crate::{Credential, Destination, Domain, GITHUB, Git, GitApi, Policy, Refusal, Repository, Target};
 
 impl Policy {
     fn git(&self) -> impl DoubleEndedIterator<Item = &Git> {
         self.layers.iter().map(|layer| &layer.content.git)
     }
 
+    /// The rules that this host has by its credential, and the host whose repositories it serves.
+    pub fn git_api(&self, name: &Domain, port: u16) -> Option<(GitApi, Destination)> {
+        self.credentials_for(name, port).find_map(|(_, credential)| match &credential.hosts.first()?.target {
+            Target::Name(first) => Some((credential.git_api?, Destination::Name(first.clone()))),
+            _ => None,
+        })
+    }
+
     pub fn check_repository(&self, repository: &Repository, writes: bool) -> Result<(), Refusal> {
-        if self.git().any(|git| git.repositories.contains(repository) || (!writes && git.readable.contains(repository)))
-        {
+        let mut with_rules = self.credentials.values().filter(|it| it.git_api.is_some()).flat_map(|it| &it.hosts);
+        let ignores_case = with_rules.any(|host| host.target == repository.host().target);
+        let is_it =
+            |listed: &Repository| listed == repository || (ignores_case && listed.is_same_but_for_case(repository));
+        if self.git().any(|git| git.repositories.iter().any(is_it) || (!writes && git.readable.iter().any(is_it))) {
             return Ok(());
         }
         let permit =
@@ -26,7 +37,8 @@ impl Policy {
         let is_for = |name: Domain| {
             credential.hosts.iter().any(|host| host.granted_ports().iter().any(|port| host.covers(&name, *port)))
         };
-        !credential.writes && credential.model.is_none() && names.filter(|name| name.as_str() != GITHUB).any(is_for)
+        let has_rules = credential.model.is_some() || credential.git_api.is_some();
+        !credential.writes && !has_rules && names.filter(|name| name.as_str() != GITHUB).any(is_for)
     }
 
     /// Whether a push may update `name`, a full ref. `defaults` are the refs that may be the default branch.

@@ -1,7 +1,7 @@
 //! One source of policy: a file, a variable or the command line.
 
 use crate::{
-    ANTHROPIC_API, Entry, Error, Git, Kubernetes, Model, SandboxTable, Target, ToolName, ToolVersions, Variable,
+    ANTHROPIC_API, Entry, Error, Git, GitApi, Kubernetes, Model, SandboxTable, Target, ToolName, ToolVersions, Variable,
 };
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf};
@@ -62,6 +62,12 @@ pub struct Credential {
     /// swaps it in. What other layers say of the credential stays as it is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub registry_user: Option<String>,
+    /// Its hosts get the rules of this API. The first has the repositories.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub git_api: Option<GitApi>,
+    /// The proxy adds it as a bearer token to each request for this path or one below it, with no placeholder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub added_at: Option<String>,
     /// If this is set, it replaces the hosts that other layers give the credential.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model: Option<Model>,
@@ -97,6 +103,10 @@ impl Content {
         let mut hosts = self.credentials.values().flat_map(|credential| &credential.hosts);
         if let Some(entry) = hosts.find(|entry| matches!(entry.target, Target::AnyName | Target::Range(_))) {
             return Err(format!("a credential's hosts are names, and \"{entry}\" is none"));
+        }
+        let mut git_hosts = self.git.gitlab.iter().chain(&self.git.github);
+        if let Some(entry) = git_hosts.find(|entry| !matches!(entry.target, Target::Name(_))) {
+            return Err(format!("a git host is one name, such as git.example.com, and \"{entry}\" is none"));
         }
         for (name, Credential { hosts, command, refresh_seconds, .. }) in &self.credentials {
             let lacks = |key| Err(format!("[credentials.{}] needs `{key}`", name.as_str()));

@@ -28,7 +28,7 @@ pub use destination::Destination;
 pub use domain::Domain;
 pub use entry::{Entry, Target};
 pub use error::Error;
-pub use git::{GITHUB, Git, Repository};
+pub use git::{GITHUB, Git, GitApi, Repository};
 pub use index::Rule;
 pub use kubernetes::Kubernetes;
 pub use layer::{Content, Credential, Layer, List, Workspace};

@@ -53,6 +53,8 @@ impl Policy {
                 } else if joined.model.is_none() {
                     joined.hosts.extend(credential.hosts.iter().cloned());
                     joined.writes |= credential.writes;
+                    joined.git_api = joined.git_api.or(credential.git_api);
+                    joined.added_at = joined.added_at.take().or(credential.added_at.clone());
                     joined.header = credential.header.clone().or(joined.header.take());
                 }
             }

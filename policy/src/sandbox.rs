@@ -24,6 +24,8 @@ pub struct SandboxTable {
     pub host_login: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub containers: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sign: Option<bool>,
     #[serde(rename = "use", skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
     /// A script that runs as the agent, before the agent itself.
@@ -184,6 +186,7 @@ impl SandboxTable {
         let switches = [
             ("ssh", self.ssh, "the use of your SSH keys"),
             ("host_login", self.host_login, "your Claude Code's access token"),
+            ("sign", self.sign, "your signature on the agent's commits"),
             ("containers", self.containers, "a user namespace, which opens more of your kernel"),
         ];
         let switches = switches.into_iter().filter(|(_, is_on, _)| *is_on == Some(true));

@@ -11,6 +11,8 @@ pub enum Request {
     Login(Login),
     /// New values for the proxy to hold.
     Credentials(Credentials),
+    /// The host is about to hand over its signature for the commit that this describes. It goes into the log.
+    Signed(String),
     /// The session is over. Once this is answered, the guards have ended and the log is whole.
     End,
 }

@@ -3,7 +3,12 @@
 use crate::stop::Stop;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
-use hyper::body::{Body as _, Incoming};
+use hyper::{
+    Response,
+    body::{Body as _, Incoming},
+    header,
+};
+use serde_json::Value;
 use std::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
     time::Duration,
@@ -20,6 +25,16 @@ pub fn from_bytes(bytes: impl Into<Bytes>) -> Body {
 
 pub fn boxed(body: Incoming) -> Body {
     body.map_err(Into::into).boxed_unsync()
+}
+
+/// A response that is no JSON stays as it is.
+pub async fn edit_json(response: Response<Incoming>, edit: impl FnOnce(&mut Value)) -> Result<Response<Body>, Stop> {
+    let (mut head, body) = response.into_parts();
+    let bytes = BodyReader::response(body).collect(16).await?;
+    let Ok(mut json) = serde_json::from_slice(&bytes) else { return Ok(Response::from_parts(head, from_bytes(bytes))) };
+    edit(&mut json);
+    head.headers.remove(header::CONTENT_LENGTH);
+    Ok(Response::from_parts(head, from_bytes(json.to_string())))
 }
 
 /// The body of the agent's request, or of a response that a rule reads.

@@ -4,15 +4,25 @@ use crate::{
     anthropic::{self, subscription::Subscription},
     aws::Signer,
     held::Held,
-    request::Request,
+    request::{Request, without_brackets},
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::header::{self, HeaderName, HeaderValue};
 use secrecy::SecretString;
 use yolo_policy::{Credential, Policy, Refusal, Variable};
 
-const HEADERS: [&str; 6] = ["authorization", "x-api-key", "api-key", "x-goog-api-key", "x-auth-token", "private-token"];
-const PARAMETERS: [&str; 5] = ["access_token", "private_token", "api_key", "apikey", "client_secret"];
+const HEADERS: [&str; 8] = [
+    "authorization",
+    "x-api-key",
+    "api-key",
+    "x-goog-api-key",
+    "x-auth-token",
+    "private-token",
+    "job-token",
+    "deploy-token",
+];
+const PARAMETERS: [&str; 8] =
+    ["access_token", "private_token", "job_token", "bearer_token", "feed_token", "api_key", "apikey", "client_secret"];
 
 /// The headers to put in place of those with placeholders, once the request has passed every other rule.
 #[derive(Default)]
@@ -27,6 +37,8 @@ pub struct Swap {
     /// Whether the request has a credential that is for the model alone, and whether it has any other.
     has_models_credential: bool,
     has_other_credential: bool,
+    /// Whether it has the token of a `yolo login --mcp`.
+    pub has_sign_in: bool,
     /// One of its credentials that may make no write but a push.
     pub only_for_git: Option<Variable>,
     /// What takes the placeholder's place, if that stands for an AWS key.
@@ -48,15 +60,22 @@ pub fn check(
     let mut swap = Swap { signs_in: subscription.signs_in, ..Swap::default() };
     let Some(name) = request.name().cloned() else { return Ok(swap) };
     let host_credentials: Vec<_> = policy.credentials_for(&name, request.port).collect();
-    let Some((first, _)) = host_credentials.first() else { return Ok(swap) };
+    let Some((first, Credential { git_api, hosts, .. })) = host_credentials.first() else { return Ok(swap) };
     let held_for_host: Vec<_> = host_credentials
         .iter()
         .filter_map(|&(variable, credential)| Some((variable, held.newest(variable)?, credential)))
         .collect();
-    let not_the_users = || {
-        let permit = format!("if it is yours, set {} to it where you start yolo", first.as_str());
-        Refusal::with("the request has a credential that is not the user's", permit)
+    let not_the_users = || match git_api.filter(|_| held_for_host.is_empty()) {
+        Some(api) => Refusal::with(
+            "yolo holds no token for this host",
+            format!("run `{} auth login --hostname {}`, and start yolo again", api.program(), hosts[0]),
+        ),
+        None => Refusal::with(
+            "the request has a credential that is not the user's",
+            format!("if it is yours, set {} to it where you start yolo", first.as_str()),
+        ),
     };
+    add_placeholder(request, &held_for_host);
 
     request.has_held_credential = !held_for_host.is_empty();
     let has_its_own_credential = |name: &HeaderName| {
@@ -66,7 +85,7 @@ pub fn check(
     if !has_its_own_credential(&header::COOKIE) {
         request.headers.remove(header::COOKIE);
     }
-    if request.parameters().any(|(name, _)| PARAMETERS.contains(&name.as_str())) {
+    if request.parameters().any(|(name, _)| PARAMETERS.contains(&without_brackets(&name))) {
         return Err(not_the_users());
     }
     let is_for_credentials = |name: &HeaderName| HEADERS.contains(&name.as_str()) || has_its_own_credential(name);
@@ -74,7 +93,8 @@ pub fn check(
     let has_api_key = held_for_host.iter().any(|(_, _, credential)| credential.header.is_none());
     for (name, value) in request.headers.iter().filter(|(name, value)| is_for_credentials(name) && !value.is_empty()) {
         let value = value.to_str().map_err(|_| not_the_users())?;
-        let swapped = held_for_host.iter().find_map(|&(variable, real, credential)| {
+        let mut usable = held_for_host.iter().filter(|(.., credential)| is_for_this_path(credential, request));
+        let swapped = usable.find_map(|&(variable, real, credential)| {
             Some((substitute(value, &variable.placeholder(), real)?, real, variable, credential))
         });
         if swapped.is_none()
@@ -92,6 +112,7 @@ pub fn check(
         if policy.is_only_for_git(credential) {
             swap.only_for_git = Some(variable.clone());
         }
+        swap.has_sign_in |= credential.added_at.is_some();
         swap.has_models_credential |= model.is_some();
         swap.has_other_credential |= model.is_none();
         if let Some(region) = model.as_ref().and_then(|model| model.aws_region.clone()) {
@@ -106,6 +127,25 @@ pub fn check(
         swap.headers.push((name.clone(), swapped));
     }
     Ok(swap)
+}
+
+/// Gives a request with no credential the one that is `added_at` the longest start of its path.
+fn add_placeholder(request: &mut Request, held: &[(&Variable, &str, &Credential)]) {
+    let usable = held.iter().filter(|(.., credential)| is_for_this_path(credential, request));
+    let fitting = usable.filter_map(|(name, _, credential)| Some((credential.added_at.as_ref()?, name)));
+    let bearer =
+        fitting.max().and_then(|(_, name)| HeaderValue::try_from(format!("Bearer {}", name.placeholder())).ok());
+    if let Some(bearer) = bearer.filter(|_| request.is_private()) {
+        request.headers.entry(header::AUTHORIZATION).or_insert(bearer);
+    }
+}
+
+/// A host may have a stranger's server at another path.
+fn is_for_this_path(credential: &Credential, request: &Request) -> bool {
+    credential.added_at.as_ref().is_none_or(|path| {
+        !request.has_ambiguous_path()
+            && request.path.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    })
 }
 
 /// Returns `value` with `real` in place of `placeholder`, or `None` if `value` has any other credential.

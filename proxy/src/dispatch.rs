@@ -1,14 +1,14 @@
 //! Decides which service's rules a request gets, and calls them.
 //!
-//! A service is a module, which is told what part the request's host plays in it. To add one, list its hosts in
-//! `HOSTS`, give it a variant of `Rules`, and choose that in `pick`.
+//! A service is a module, which is told what part the request's host plays in it. To add one, find its hosts in
+//! `service`, give it a variant of `Rules`, and choose that in `pick`.
 
 use crate::{
     anthropic::{self, Traffic},
     body::{self, Body, BodyReader},
     credentials::Swap,
     git::{self, Push},
-    github, go, model, registry,
+    github, gitlab, go, model, registry,
     request::Request,
     shared::Shared,
     stop::Stop,
@@ -17,25 +17,21 @@ use crate::{
 use hyper::{Response, StatusCode, body::Incoming};
 use std::sync::Arc;
 use tokio::sync::oneshot;
-use yolo_policy::{ANTHROPIC_API, Endpoint, GITHUB, List, Policy, Refusal, Variable};
+use yolo_policy::{ANTHROPIC_API, Endpoint, GitApi, List, Policy, Refusal, Variable};
 use yolo_secrets::Kind;
 
-/// The hosts that are known by name, on any port. The policy names the others: gateways, git hosts and registries.
-const HOSTS: [(&str, Service); 4] = [
-    (ANTHROPIC_API, Service::Anthropic(anthropic::Host::Api)),
-    (anthropic::SIGN_IN, Service::Anthropic(anthropic::Host::SignIn)),
-    (GITHUB, Service::GitHub(github::Host::Web)),
-    ("api.github.com", Service::GitHub(github::Host::Api)),
-];
-
-#[derive(Clone, Copy, PartialEq)]
 enum Service {
     Anthropic(anthropic::Host),
-    GitHub(github::Host),
+    GitHub(github::Place),
+    GitLab,
 }
 
-fn service(request: &Request) -> Option<Service> {
-    HOSTS.iter().find(|(name, _)| request.is_for(name)).map(|&(_, service)| service)
+/// Anthropic's and GitHub's hosts are known by name, on any port. The policy names the others: gateways, git hosts and registries.
+fn service(request: &Request, policy: &Policy) -> Option<Service> {
+    let is_gitlab = || policy.git_api(request.name()?, request.port).filter(|(api, _)| *api == GitApi::GitLab);
+    (anthropic_host(request).map(Service::Anthropic))
+        .or_else(|| github::Place::of(request, policy).map(Service::GitHub))
+        .or_else(|| is_gitlab().map(|_| Service::GitLab))
 }
 
 /// The rules that judge a request and its body. If several fit, it gets the first.
@@ -43,7 +39,8 @@ fn service(request: &Request) -> Option<Service> {
 pub enum Rules {
     /// A push, to any host.
     Push(Push),
-    GitHub(github::Host),
+    GitHub(github::Place),
+    GitLab,
     /// The request has this credential, which is for another git host of the project's.
     GitHost(Variable),
     Model(Endpoint),
@@ -53,10 +50,10 @@ pub enum Rules {
 
 /// What the model's rules or git's refuse by the request's head is refused here, whichever rules come first.
 pub fn pick(request: &mut Request, policy: &Policy, swap: &Swap) -> Result<Rules, Refusal> {
-    let service = service(request);
-    let traffic = match (anthropic::gateway_for(request, policy), service) {
+    let service = service(request, policy);
+    let traffic = match (anthropic::gateway_for(request, policy), &service) {
         (Some(model), _) => model::classify_at_gateway(request, model, swap.is_for_another_service())?,
-        (None, Some(Service::Anthropic(host))) => anthropic::classify(request, host)?,
+        (None, Some(Service::Anthropic(host))) => anthropic::classify(request, *host)?,
         (None, _) if swap.signs_in => Traffic::Other { exempt: &[Kind::Assignment] },
         (None, _) => Traffic::Other { exempt: &[] },
     };
@@ -66,7 +63,8 @@ pub fn pick(request: &mut Request, policy: &Policy, swap: &Swap) -> Result<Rules
     Ok(match (git::classify(request, policy)?, service, &swap.only_for_git, traffic) {
         (Some(push), Some(Service::GitHub(_)), ..) => github::check_token(request).map(|()| Rules::Push(push))?,
         (Some(push), ..) => Rules::Push(push),
-        (None, Some(Service::GitHub(host)), ..) => Rules::GitHub(host),
+        (None, Some(Service::GitHub(place)), ..) => Rules::GitHub(place),
+        (None, Some(Service::GitLab), ..) => Rules::GitLab,
         (None, _, Some(credential), _) => Rules::GitHost(credential.clone()),
         (None, _, None, Traffic::Model(endpoint)) => Rules::Model(endpoint),
         (None, _, None, Traffic::Other { exempt }) => Rules::Scan(exempt),
@@ -102,7 +100,10 @@ pub async fn check_request(
             (checked, pending.late_stop) = upload::scan(request, body, shared, &[]).await?
         }
         Rules::Push(Push::Update) => checked = git::check(request, body, policy, shared).await?,
-        Rules::GitHub(host) => (checked, pending.withheld) = github::check(request, host, body, policy, shared).await?,
+        Rules::GitHub(place) => {
+            (checked, pending.withheld) = github::check(request, &place, body, policy, shared).await?
+        }
+        Rules::GitLab => (checked, pending.withheld) = gitlab::check(request, body, policy, shared).await?,
         Rules::GitHost(credential) => checked = git::api::check(request, body, &credential, shared).await?,
         Rules::Model(endpoint) => {
             let bytes = model::check(request, endpoint, body, policy, &shared.held().scanner).await?;
@@ -139,11 +140,14 @@ impl Pending {
         response: Response<Incoming>,
         policy: &Policy,
     ) -> Result<Response<Body>, Stop> {
-        match service(request) {
+        match service(request, policy) {
             _ if self.is_advertisement && response.status() == StatusCode::OK => {
                 git::amend_advertisement(response).await
             }
-            Some(Service::GitHub(host)) => github::check_response(request, host, self.withheld, response, policy).await,
+            Some(Service::GitHub(place)) => {
+                github::check_response(request, &place, self.withheld, response, policy).await
+            }
+            Some(Service::GitLab) => gitlab::check_response(request, self.withheld, response).await,
             _ => Ok(response.map(body::boxed)),
         }
     }
@@ -152,17 +156,26 @@ impl Pending {
 /// Whether the proxy follows this request's redirect to a storage host.
 pub fn may_lead_to_storage(request: &Request, policy: &Policy) -> bool {
     policy.is_registry(&request.host)
-        || matches!(service(request), Some(Service::GitHub(host)) if github::rest::is_download(request, host))
+        || match service(request, policy) {
+            Some(Service::GitHub(place)) => github::rest::is_download(&place.as_public(request), place.host),
+            Some(Service::GitLab) => gitlab::is_download(request),
+            _ => false,
+        }
 }
 
 /// A subscription's token is judged with the credentials, before any rules are picked.
 pub fn anthropic_host(request: &Request) -> Option<anthropic::Host> {
-    if let Some(Service::Anthropic(host)) = service(request) { Some(host) } else { None }
+    let hosts = [(ANTHROPIC_API, anthropic::Host::Api), (anthropic::SIGN_IN, anthropic::Host::SignIn)];
+    hosts.into_iter().find(|(name, _)| request.is_for(name)).map(|(_, host)| host)
 }
 
-/// gh shows an error's text only from GitHub's JSON. `target` is `HOST:PORT`.
-pub fn takes_refusals_as_json(target: &str) -> bool {
-    HOSTS.iter().any(|&(name, service)| service == Service::GitHub(github::Host::Api) && target.starts_with(name))
+/// gh and glab show an error's text only from their API's JSON.
+pub fn takes_refusals_as_json(request: &Request, policy: &Policy) -> bool {
+    match service(request, policy) {
+        Some(Service::GitHub(place)) => place.host == github::Host::Api,
+        Some(Service::GitLab) => request.path.starts_with("/api/"),
+        _ => false,
+    }
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use crate::{
     connection::Connection,
     credentials, dispatch,
     held::Held,
+    mcp,
     redact::Mask,
     registry,
     request::{self, Request},
@@ -34,6 +35,7 @@ struct Exchange<'a> {
     summary: Option<String>,
     /// Hides credentials in everything that the agent sees of the response, errors included.
     mask: Mask,
+    takes_json: bool,
 }
 
 /// `tls` is the host that the ClientHello named, or `None` for plain HTTP.
@@ -44,7 +46,13 @@ pub async fn run(
 ) -> Response<Body> {
     let upgrade = request.extensions_mut().remove::<OnUpgrade>();
     let (parts, body) = request.into_parts();
-    let mut exchange = Exchange { connection, target: connection.target(tls), summary: None, mask: Mask::default() };
+    let mut exchange = Exchange {
+        connection,
+        target: connection.target(tls),
+        summary: None,
+        mask: Mask::default(),
+        takes_json: false,
+    };
     let body = body::BodyReader::request(body);
     let is_head = parts.method == Method::HEAD;
     let result = match Request::normalise(parts, tls.is_some(), connection.original.port()) {
@@ -66,6 +74,7 @@ impl Exchange<'_> {
         upgrade: Option<OnUpgrade>,
     ) -> Result<Response<Body>, Stop> {
         let shared = &self.connection.shared;
+        self.takes_json = dispatch::takes_refusals_as_json(&request, &shared.policy());
 
         // Scan the host and the path first, so that no secret gets into the log.
         if tls != Some(&request.host) {
@@ -117,6 +126,9 @@ impl Exchange<'_> {
         pending.check_upload()?;
         let response = sent.map_err(|error| Stop::Failed(describe(&*error)))?;
         let response = self.log_in_to_registry(&request, response, &policy, sent_now).await?;
+        mcp::need_of_sign_in(&request, &response, swap.has_sign_in)
+            .into_iter()
+            .for_each(|need| self.record(Outcome::Failed(need)));
         if let Some(own) = pending.own_response(&request, response.status()) {
             return Ok(own);
         }
@@ -202,7 +214,7 @@ impl Exchange<'_> {
         let (status, content_type, body, outcome) = match stop {
             Stop::Refused(refusal) => {
                 let text = format!("yolo: blocked {}: {refusal}", self.target);
-                let (content_type, text) = match dispatch::takes_refusals_as_json(&self.target) {
+                let (content_type, text) = match self.takes_json {
                     true => ("application/json", serde_json::json!({ "message": text }).to_string()),
                     false => (TEXT, text),
                 };

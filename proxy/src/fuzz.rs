@@ -6,7 +6,7 @@ use crate::{
     credentials::Swap,
     dispatch,
     git::{self, commands::Commands},
-    github, go,
+    github, gitlab, go,
     request::Request,
 };
 use futures_util::FutureExt;
@@ -53,6 +53,7 @@ pub fn request(text: &str) {
         let _ = github::rest::read(&request, host);
         let _ = github::rest::write(&request, host, json.as_ref());
     }
+    let _ = (gitlab::routes::read(&request), gitlab::routes::write(&request, &json.unwrap_or_default()));
     let _ = go::protocol::parse(&request);
     let _ = dispatch::pick(&mut request, &POLICY, &Swap::default());
 }

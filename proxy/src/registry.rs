@@ -146,7 +146,6 @@ fn set_authorization(request: &mut Request, scheme: &str, secret: &SecretString)
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use crate::testing;
 
     const LOGIN: &str = "credentials.GH_TOKEN = { hosts = ['ghcr.io', 'api.github.com'], registry_user = 'me' }";

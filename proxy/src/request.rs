@@ -105,6 +105,24 @@ impl Request {
         Self { method: Method::GET, path: path.to_owned(), query, headers, ..self.clone() }
     }
 
+    /// Takes out the user's credentials, once they have been swapped in.
+    pub fn remove_credentials(&mut self) {
+        let held = self.headers.iter().filter(|(_, value)| value.is_sensitive());
+        for name in Vec::from_iter(held.map(|(name, _)| name.clone())) {
+            self.headers.remove(name);
+        }
+    }
+
+    /// Returns `json` as a body, and sets the headers for that. The server then reads what was judged: no key is there twice,
+    /// and it can't be taken for a form.
+    pub fn with_json(&mut self, json: &serde_json::Value, content_type: &'static str) -> bytes::Bytes {
+        let text = json.to_string();
+        self.headers.remove(header::CONTENT_ENCODING);
+        self.headers.insert(header::CONTENT_LENGTH, text.len().into());
+        self.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+        text.into()
+    }
+
     pub fn name(&self) -> Option<&Domain> {
         if let Destination::Name(name) = &self.host { Some(name) } else { None }
     }
@@ -173,6 +191,11 @@ impl Request {
         }
         Ok(outgoing)
     }
+}
+
+/// The part of a parameter's name that Rails takes for it.
+pub fn without_brackets(name: &str) -> &str {
+    name.split(['[', ']']).find(|part| !part.is_empty()).unwrap_or_default()
 }
 
 /// The host, on which the URL and every `Host` header must agree.

@@ -59,8 +59,9 @@ fn may_have_chosen(request: &Request, storage: &Destination) -> bool {
         let mut decoded: Vec<_> = percent_decode(text).collect();
         name.bytes(&mut decoded.to_ascii_lowercase()) || name.bytes(&mut decoded)
     };
-    // BuildKit tells a mirror which registry it stands in for.
-    request.query.as_ref().is_some_and(|query| query != "ns=docker.io")
+    // BuildKit tells a mirror which registry it stands in for, and glab names the job whose artifacts it wants.
+    let is_plain = |query: &str| query == "ns=docker.io" || (query.starts_with("job=") && !query.contains(['&', ';']));
+    request.query.as_ref().is_some_and(|query| !is_plain(query) || names_it(query.as_bytes()))
         || request.has_ambiguous_path()
         || names_it(request.path.as_bytes())
         || request.headers.values().any(|value| names_it(value.as_bytes()))
@@ -90,6 +91,8 @@ mod tests {
             ("GET /file", "https://bucket.example.net:8443/file", true, Some(false)),
             ("GET /file", "https://other.example.com/file", true, Some(false)),
             ("GET /file?to=a", STORED, true, None),
+            ("GET /file?job=test", STORED, true, Some(true)),
+            ("GET /file?job=test&to=a", STORED, true, None),
             ("GET /..%2ffile", STORED, true, None),
             ("GET /Bucket%2eexample.net/file", STORED, true, None),
             ("GET /file x-to:bucket.example.net", STORED, true, None),

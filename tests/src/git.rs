@@ -25,12 +25,13 @@ impl GitHost {
              git -C first -c user.name=Tester -c user.email=tester@example.com commit -qm one
              for owner in team other; do git clone -q --bare first $owner/name; done"
         ));
-        let basic = token.map(|token| format!("Basic {}", sh(&format!("printf x-access-token:{token} | base64 -w 0"))));
+        let basic = |token, user| format!("Basic {}", sh(&format!("printf {user}:{token} | base64 -w 0")));
+        let basic = token.map(|token| ["x-access-token", "oauth2"].map(|user| basic(token, user)));
         let served = root.clone();
         bed.resolver.set(host, &[SERVICES]);
         bed.web.site(host, move |request| {
             if request.path.contains("git-receive-pack")
-                && basic.as_ref().is_some_and(|basic| basic != request.header("authorization"))
+                && basic.as_ref().is_some_and(|basic| basic.iter().all(|it| it != request.header("authorization")))
             {
                 let mut refusal = response(401, "text/plain", "");
                 refusal.headers_mut().insert("www-authenticate", "Basic".parse().unwrap());

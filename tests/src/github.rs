@@ -74,6 +74,22 @@ impl GitHub {
         github
     }
 
+    /// Adds the API of a GitHub Enterprise Server to a git host.
+    pub fn serve_below_path(&self, bed: &Bed, host: &str) {
+        let server = self.clone();
+        bed.web.part_of_site(host, "/api/", move |request| {
+            let path = request.path.strip_prefix("/api/v3").unwrap_or(&request.path["/api".len()..]).to_owned();
+            server.respond(&Received { path, ..request.clone() })
+        });
+    }
+
+    /// Serves the same API at another host.
+    pub fn serve_at(&self, bed: &Bed, host: &str) {
+        let server = self.clone();
+        bed.resolver.set(host, &[SERVICES]);
+        bed.web.site(host, move |request| server.respond(request));
+    }
+
     /// Returns the writes that the server has made since the last call.
     pub fn writes(&self) -> Vec<String> {
         std::mem::take(&mut self.0.lock().unwrap())

@@ -14,6 +14,7 @@ mod engine;
 pub mod first_release;
 pub mod git;
 pub mod github;
+pub mod gitlab;
 pub mod go;
 mod kind;
 mod line;

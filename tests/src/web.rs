@@ -114,6 +114,17 @@ impl Web {
         self.sites.lock().unwrap().insert(host.to_owned(), Arc::new(site));
     }
 
+    /// The same for the paths that start with `start`. The others are answered as before.
+    pub fn part_of_site(
+        &self,
+        host: &str,
+        start: &'static str,
+        part: impl Fn(&Received) -> Response + Send + Sync + 'static,
+    ) {
+        let rest = self.sites.lock().unwrap()[host].clone();
+        self.site(host, move |request| if request.path.starts_with(start) { part(request) } else { rest(request) });
+    }
+
     /// Sets the messages with which `host` answers each message of a WebSocket. By default, it echoes them.
     pub fn socket(&self, host: &str, socket: impl Fn(&[u8]) -> Vec<String> + Send + Sync + 'static) {
         self.sockets.lock().unwrap().insert(host.to_owned(), Arc::new(socket));

@@ -197,6 +197,7 @@ fn provider_gets_only_the_users_key_at_the_models_endpoints_and_contacts_no_unli
         post(openai, &responses, server("unlisted.example")),
         post(openai, &responses, json!({ "input": [{ "content": [{ "image_url": "https://unlisted.example/" }] }] })),
         post(openai, &responses, json!({ "tools": [{ "type": "web_search" }] })),
+        post(openai, &format!("{OPENAI}/v1/chat/completions"), json!({ "model": "gpt-5-search-api" })),
         post(openai, &format!("{OPENAI}/v1/files"), json!({})),
         post("Authorization: Bearer strangers", &responses, json!({})),
         post(google, &contents, json!({ "tools": [{ "url_context": {} }] })),
@@ -226,4 +227,30 @@ fn provider_gets_only_the_users_key_at_the_models_endpoints_and_contacts_no_unli
     );
     assert_eq!([bed.web.lines(OPENAI), bed.web.lines(anthropic::HOST)].concat(), [""; 0]);
     with_keys(&engine, &["codex"]).env("OPENAI_BASE_URL", "https://own.example").run().refused("OPENAI_BASE_URL");
+}
+
+#[test]
+fn each_agents_files_on_the_host_are_guarded_whichever_agent_works() {
+    let (_bed, engine) = start();
+    engine.sh("mkdir -p ~/.claude ~/moved/skills dotfiles/skill bin; echo {} >dotfiles/claude; touch dotfiles/codex
+               ln -s $PWD/dotfiles/claude ~/.claude/settings.json; ln -s $PWD/dotfiles/codex ~/moved/config.toml
+               ln -s $PWD/dotfiles/skill ~/moved/skills/own");
+    let script =
+        "for file in dotfiles/{claude,codex,skill/run} tui.json .env bin/docker plain; do echo planted >$file; done";
+    engine
+        .yolo(&["exec", "--use", "gemini", "bash", "-c", script])
+        .env("CODEX_HOME", engine.home.join("moved"))
+        .env("PATH", "bin:/run/bin:/usr/bin:/bin:")
+        .run()
+        .ok();
+    assert_eq!(engine.sh("grep -rl planted ."), "./plain");
+
+    engine.sh("mkdir -p ~/.agents/skills/own");
+    engine
+        .yolo(&["exec", "--use", "codex", "true"])
+        .current_dir(engine.home.join(".agents/skills/own"))
+        .run()
+        .refused("its own settings");
+    write(&engine, ".config/opencode/opencode.json", r#"{"model": "ollama/own"}"#);
+    with_keys(&engine, &["opencode"]).run().refused("chooses another way to the model");
 }

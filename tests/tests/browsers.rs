@@ -2,8 +2,7 @@
 
 use yolo_tests::*;
 
-const POLICY: &str =
-    "mkdir -p ~/.config/yolo; echo 'image.packages = [\"chromium\", \"firefox-esr\"]' >~/.config/yolo/config.toml";
+const POLICY: &str = "mkdir -p ~/.config/yolo; echo 'image.packages = [\"firefox-esr\"]' >~/.config/yolo/config.toml";
 
 const PLAYWRIGHT_TEST: &str = "const { test, expect } = require('@playwright/test');
 test('page', async ({ page }) => {
@@ -28,7 +27,7 @@ fn playwright_names_the_cure_for_a_browser_that_is_missing() {
                       node -e 'const all = require(\"playwright-core\")
                                for (const one of [all.chromium, all.webkit]) one.launch().catch(console.log)'";
         let output = engine.exec(script).run().ok();
-        assert_contains(&output, "Add packages = [\"chromium\"] to [image]");
+        assert_contains(&output, "The next start has it");
         assert_contains(&output, "--project=chromium");
     });
 }
@@ -44,6 +43,7 @@ fn browser_tests_run_unedited_and_check_certificates() {
         let install =
             "npm install @playwright/test puppeteer && pip install --quiet --target node_modules/.python playwright";
         engine.exec(install).run().ok();
+        engine.exec("command -v chromium").run().ok();
         sh(&format!("tar -cf {KEPT} -C {:?} .", engine.project));
     });
     let (bed, engine) = Engine::with_bed(Kind::Docker);

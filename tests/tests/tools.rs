@@ -44,6 +44,12 @@ const MONOREPO: &[(&str, &str)] = &[
     ("ruby/Gemfile", "ruby '~> 3.4.0'\n"),
     ("ruby/own.c", "#include <ruby.h>\nvoid Init_own(void) { puts(\"loaded\"); }\n"),
     ("CMakeLists.txt", "cmake_minimum_required(VERSION 3.20)\nproject(a C)\nadd_executable(a a.c)\n"),
+    (
+        "auto/configure.ac",
+        "AC_INIT([a], [1])\nAM_INIT_AUTOMAKE([foreign])\nLT_INIT\nPKG_PROG_PKG_CONFIG\nAC_OUTPUT(Makefile)\n",
+    ),
+    ("auto/Makefile.am", "lib_LTLIBRARIES = liba.la\n"),
+    ("auto/liba.c", "int one = 1;\n"),
     ("a.c", "#include <stdio.h>\nint main() { puts(\"built\"); }\n"),
     (
         ".pre-commit-config.yaml",
@@ -72,6 +78,7 @@ const WORK: &[(&str, &str, &str)] = &[
     ),
     ("ruby", "test -w $(dirname $(gem env home)); ruby -v", "ruby 3.4."),
     (".", "cmake -G Ninja -B build >&2; ninja -C build >&2; build/a", "built"),
+    ("auto", "autoreconf -i >&2; ./configure -q >&2; make -s >&2; ls .libs", "liba.so"),
     (".", "git commit --allow-empty -m agent 2>&1", "own hook"),
     ("/tmp", "npm install --global semver@7 >&2; semver 1.2.3", "1.2.3"),
     ("/tmp", "pip install -q idna; /usr/bin/pip install -q cowsay; cowsay -t moo", "moo"),
@@ -97,7 +104,7 @@ fn write(engine: &Engine, files: &[(&str, &str)]) {
 
 #[test]
 fn node_python_go_and_c_in_a_monorepo_work_with_no_configuration() {
-    check_monorepo_without(&["gradle", "maven", "ruby", "rust"]);
+    check_monorepo_without(&["auto", "gradle", "maven", "ruby", "rust"]);
 }
 
 #[test]
@@ -206,6 +213,46 @@ fn addon_that_the_host_has_built_for_another_node_is_built_again() {
         // A version that the agent adds holds until the next start.
         assert_starts_with(&engine.exec("yolo-tool add node=18; node -v").run().ok(), "v18.");
         assert_starts_with(&engine.exec("node -v").run().ok(), "v22.");
+    });
+}
+
+#[test]
+fn well_known_command_installs_itself_and_gets_its_registry_unless_that_is_denied() {
+    Engine::prepare(Kind::Docker);
+    online(Kind::Docker, |engine| {
+        let script = "echo 'select 6 * 7;' | sqlite3; sh -c 'zip -q - /etc/passwd | wc -c' | grep -c .
+                      python3 -c 'import os; os.execvp(\"go\", [\"go\", \"env\", \"GOPROXY\"])' | cut -d, -f1 >mirror
+                      yolo-init policy $(cat mirror) | grep -c 'is allowed: registries'
+                      yolo-init favour install nodejs 2>&1";
+        assert_eq!(engine.exec(script).run().stdout, "42\n1\n2\nyolo: that is no well-known package\n");
+        assert_eq!(engine.sh("ls ~/.local/state/yolo/tools | grep -cE '^conda-(go|sqlite|zip)-'"), "3");
+        let verdict = "yolo-tool add go; yolo-init policy $(cat mirror)";
+        assert_contains(&engine.sh("yolo exec -- yolo-init policy $(cat mirror)"), "is allowed: registries");
+        engine.sh("yolo deny $(cat mirror)");
+        assert_contains(&engine.exec(verdict).run().stdout, "is refused");
+    });
+}
+
+#[test]
+#[ignore = "these take minutes to install; `just test-all` runs it"]
+fn deno_dotnet_and_php_work_with_no_configuration() {
+    Engine::prepare(Kind::Docker);
+    online(Kind::Docker, |engine| {
+        let project = "<Project Sdk='Microsoft.NET.Sdk'><PropertyGroup><OutputType>Exe</OutputType>
+            <TargetFramework>net10.0</TargetFramework></PropertyGroup></Project>";
+        let files = [
+            ("deno.json", "{}"),
+            ("composer.json", "{}"),
+            ("a.csproj", project),
+            ("a.cs", "System.Console.WriteLine(7);"),
+        ];
+        write(engine, &files);
+        let ran = engine
+            .exec("deno eval 'import odd from \"npm:is-odd\"; console.log(odd(1))'; php -r 'echo 6;'; dotnet run")
+            .run();
+        assert_lacks(&ran.stderr, "getting");
+        assert_eq!(ran.ok(), "true\n67");
+        assert_contains(&engine.yolo(&["policy"]).run().ok(), "# dotnet-sdk ");
     });
 }
 

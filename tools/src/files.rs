@@ -2,7 +2,7 @@
 
 use crate::{
     declaration::{Declaration, File},
-    ecosystems::{go, java, managers, native, node, python, ruby, rust},
+    ecosystems::{dotnet, go, java, managers, native, node, php, python, ruby, rust},
     formats::{self, Problem},
     tool::*,
 };
@@ -65,6 +65,18 @@ const FILES: &[(&str, &str, Read)] = &[
     (".ruby-version", "", Pin(RUBY)),
     (".java-version", "", Pin(JDK)),
     (".go-version", "", Pin(GO)),
+    (".php-version", "", Pin(PHP)),
+    (".dvmrc", "", Pin(DENO)),
+    ("runtime.txt", "", Start(HEADER, python::runtime)),
+    ("requirements.txt", "", Start(START, python::requirements)),
+    ("requirements-dev.txt", "", Start(START, python::requirements)),
+    ("deno.json", "", Name(DENO)),
+    ("deno.jsonc", "", Name(DENO)),
+    ("composer.json", "", Whole(php::composer_json)),
+    ("global.json", "", Start(HEADER, dotnet::global_json)),
+    ("Directory.Build.props", "", Whole(dotnet::project)),
+    ("*.csproj", "", Whole(dotnet::project)),
+    ("*.fsproj", "", Whole(dotnet::project)),
     ("pnpm-lock.yaml", "", Start(HEADER, node::pnpm_lock)),
     ("pnpm-workspace.yaml", "", Name(PNPM)),
     ("yarn.lock", "", Start(HEADER, node::yarn_lock)),
@@ -140,7 +152,9 @@ fn is_foreign(directory: &str) -> bool {
 fn find(path: &Path) -> Option<(usize, &Path)> {
     let bytes = path.as_os_str().as_encoded_bytes();
     let name = bytes.rsplit(|&byte| byte == b'/').next()?;
-    let name = if name.ends_with(b".gemspec") { b"*.gemspec" } else { name };
+    let by_ending =
+        ["*.gemspec", "*.csproj", "*.fsproj"].map(str::as_bytes).into_iter().find(|it| name.ends_with(&it[1..]));
+    let name = by_ending.unwrap_or(name);
     let is_match = |&(known, inside, _): &(&str, &str, Read)| {
         known.as_bytes() == name && (inside.is_empty() || path.parent().is_some_and(|parent| parent.ends_with(inside)))
     };

@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod choose;
+mod commands;
 pub mod compose;
 mod declaration;
 pub mod directories;
@@ -18,6 +19,7 @@ mod tool;
 mod version;
 
 pub use choose::{MAX_DIRECTORIES, MAX_VERSIONS, Wanted};
+pub use commands::COMMANDS;
 pub use files::{MAX_BYTES, MAX_FILES, bytes_needed, is_declaration};
 use std::{collections::BTreeMap, path::PathBuf};
 pub use tool::{ALIASES, NEWER_YARN, Source, package_called};

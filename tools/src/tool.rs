@@ -3,8 +3,14 @@
 use crate::version::{Range, Version, series_length};
 
 /// What people call some packages.
-pub const ALIASES: [(&str, &str); 5] =
-    [("golang", "go"), ("java", "openjdk"), ("node", "nodejs"), ("postgres", "postgresql"), ("redis", "redis-server")];
+pub const ALIASES: [(&str, &str); 6] = [
+    ("golang", "go"),
+    ("dotnet", "dotnet-sdk"),
+    ("java", "openjdk"),
+    ("node", "nodejs"),
+    ("postgres", "postgresql"),
+    ("redis", "redis-server"),
+];
 /// Yarn's package since version 2.
 pub const NEWER_YARN: &str = "@yarnpkg/cli-dist";
 
@@ -17,6 +23,8 @@ pub fn package_called(name: &str) -> &str {
 pub enum Source {
     Conda,
     Npm,
+    /// It goes into the image, in the version that Debian has.
+    Debian,
 }
 
 #[derive(Debug, PartialEq)]
@@ -76,13 +84,20 @@ pub const LIBTOOL: &Tool = &conda("libtool", 1, &[]);
 pub const PRE_COMMIT: &Tool = &conda("pre-commit", 1, &[]);
 pub const LEFTHOOK: &Tool = &conda("lefthook", 1, &[]);
 pub const JUST: &Tool = &conda("just", 1, &[]);
+pub const DENO: &Tool = &conda("deno", 1, &[]);
+/// A project runs only on the release that it targets.
+pub const DOTNET: &Tool = &conda("dotnet-sdk", 1, &[]);
+pub const PHP: &Tool = &conda("php", 2, &[v(8, 4), v(8, 3), v(8, 5)]);
+pub const CHROMIUM: &Tool = &Tool { source: Source::Debian, ..conda("chromium", 1, &[]) };
+/// Cypress needs a display. Its libraries come with Chromium.
+pub const XVFB: &Tool = &Tool { source: Source::Debian, ..conda("xvfb", 1, &[]) };
 
 impl Tool {
     /// The tool that version managers know by this name.
     pub fn named(name: &str) -> Option<&'static Self> {
         let others = [
             NODE, NPM, PNPM, YARN, BUN, PYTHON, UV, POETRY, PDM, HATCH, PIPENV, RUST, GO, JDK, MAVEN, GRADLE, RUBY,
-            CMAKE, NINJA, MESON, PRE_COMMIT, LEFTHOOK, JUST,
+            CMAKE, NINJA, MESON, PRE_COMMIT, LEFTHOOK, JUST, DENO, DOTNET, PHP,
         ];
         others.into_iter().find(|tool| tool.package == package_called(name))
     }

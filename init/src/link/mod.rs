@@ -36,7 +36,7 @@ use tokio::{
 };
 use yolo_protocol::{
     LinkSettings,
-    link::{self, Hello, Service, Wire, resume},
+    link::{self, Hello, Service, Wanted, Wire, resume},
 };
 
 /// For PID 1. As a new program with no environment, the process has nothing of PID 1's memory.
@@ -78,14 +78,15 @@ pub fn run(settings: &str) -> Result<u8> {
     let settings: LinkSettings = serde_json::from_str(settings)?;
     let listener = unix::net::UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
     // The port is shared among root's sockets alone, so these are made first.
-    let (ports, ssh_agent) = (relay_port::listen()?, settings.ssh_agent.as_deref().map(listen).transpose()?);
+    let (ports, mut sockets) = (relay_port::listen()?, vec![(listen(link::FAVOURS_SOCKET.as_ref())?, Wanted::Favour)]);
+    sockets.extend(settings.ssh_agent.as_deref().map(listen).transpose()?.map(|socket| (socket, Wanted::SshAgent)));
     env::set_current_dir(LOG_AS_WRITTEN)?;
     link::raise_descriptor_limit()?;
     privileges::drop_to(Uid::from_raw(LINK_UID), Gid::from_raw(LINK_UID), &[])?;
 
     // Use one thread, so that it keeps working when the agent has used up the pids.
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let (listener, offers) = (outward::with_tokio(listener)?, Offers::listen(ports, ssh_agent)?);
+        let (listener, offers) = (outward::with_tokio(listener)?, Offers::listen(ports, sockets)?);
         if let Some(patience) = settings.wait_for_launcher {
             return serve_launcher(&listener, patience, offers).await.map(|()| 0);
         }

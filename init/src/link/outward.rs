@@ -1,5 +1,5 @@
-//! Leads the sandbox's clients to the host: to a granted port, or to the user's SSH agent. The table decides what reaches
-//! this, and the host decides what it connects to.
+//! Leads the sandbox's clients to the host: to a granted port, to the user's SSH agent, or for a favour. The table decides
+//! what reaches this, and the host decides what it connects to.
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -30,14 +30,17 @@ pub fn with_tokio(listener: unix::net::UnixListener) -> Result<UnixListener> {
 }
 
 impl Offers {
-    pub fn listen(ports: Vec<std::net::TcpListener>, ssh_agent: Option<unix::net::UnixListener>) -> Result<Arc<Self>> {
+    pub fn listen(
+        ports: Vec<std::net::TcpListener>,
+        sockets: Vec<(unix::net::UnixListener, Wanted)>,
+    ) -> Result<Arc<Self>> {
         let (new, open) = mpsc::unbounded_channel();
         let offers = Arc::new(Self { new, open: Mutex::new(open), links: watch::Sender::new(()) });
         for listener in ports {
             tokio::spawn(accept_clients(TcpListener::from_std(listener)?, offers.clone()));
         }
-        if let Some(listener) = ssh_agent {
-            tokio::spawn(accept_ssh_clients(with_tokio(listener)?, offers.clone()));
+        for (listener, wanted) in sockets {
+            tokio::spawn(accept_socket_clients(with_tokio(listener)?, wanted, offers.clone()));
         }
         Ok(offers)
     }
@@ -73,12 +76,12 @@ impl Offers {
     }
 }
 
-async fn accept_ssh_clients(listener: UnixListener, offers: Arc<Offers>) {
+async fn accept_socket_clients(listener: UnixListener, wanted: Wanted, offers: Arc<Offers>) {
     let room = Arc::new(Semaphore::new(64));
     while let (Ok(place), Ok((mut client, _))) = (room.clone().acquire_owned().await, listener.accept().await) {
         let offers = offers.clone();
         tokio::spawn(async move {
-            let (_place, (send, receive)) = (place, offers.ask_host(Wanted::SshAgent).await?);
+            let (_place, (send, receive)) = (place, offers.ask_host(wanted).await?);
             link::carry(client.split(), send, async { Ok(receive) }, false).await.ok()
         });
     }

@@ -20,6 +20,9 @@ pub fn part(config: &Config, account: Account) -> Part {
     if account != Account::Variable || config.accounts.route.has_cloud_credential {
         part.secrets.retain(|name, _| !KEYS.contains(&name.as_str()));
     }
+    if config.has_tenant_of_github() {
+        part.secrets.retain(|name, _| !["GH_TOKEN", "GITHUB_TOKEN"].contains(&name.as_str()));
+    }
     // Claude Code prefers a key, and the agent could read this token, which lasts a year.
     if KEYS[..2].iter().any(|key| part.secrets.contains_key(*key)) {
         part.secrets.remove(KEYS[2]);

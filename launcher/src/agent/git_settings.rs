@@ -1,17 +1,21 @@
-//! Git in the sandbox: the user's identity and habits, the way to GitHub, and the policy's hooks.
+//! Git in the sandbox: the user's identity and habits, the way to its hosts, and the policy's hooks.
 
 use crate::{
-    config::Config,
+    config::{Config, git_hosts::GitHost},
     host::{git, program, secrets::has_secret},
     spec::{Part, Spec, StartupFile},
 };
-use std::{fs, path::Path};
+use std::{collections::BTreeSet, fs, path::Path};
+use url::Position;
+use yolo_policy::Repository;
 use yolo_sync::git::config_text;
 
 /// Keys of the user's own configuration that are copied, by how they start.
 const COPIED: &str = "user.name user.email author. committer. alias. color. advice. init.defaultbranch core.autocrlf core.eol
     core.quotepath core.whitespace pull.rebase pull.ff push.default push.autosetupremote fetch.prune rebase.auto
     rebase.updaterefs merge.conflictstyle merge.ff diff.algorithm diff.renames rerere. status. log.date branch.sort tag.sort";
+
+const SIGNING_PROGRAM: &str = "/usr/local/lib/yolo/sign.sh";
 
 pub fn parts(config: &Config) -> Vec<Part> {
     let mut parts = vec![overriding_settings(config)];
@@ -28,7 +32,7 @@ pub fn parts(config: &Config) -> Vec<Part> {
 }
 
 /// `listing` has three fields for each setting: its scope, its file, and its key with its value.
-fn users_settings(Config { host, .. }: &Config, listing: &str) -> Part {
+fn users_settings(Config { host, settings: own, .. }: &Config, listing: &str) -> Part {
     let mut part = Part::default();
     let beside = |file: &Path, path: &str| {
         path.strip_prefix("~/").map_or(file.with_file_name(path), |rest| host.home.join(rest))
@@ -64,8 +68,10 @@ fn users_settings(Config { host, .. }: &Config, listing: &str) -> Part {
         part.ignored_by_git.extend(fs::read(ignore).map(|text| String::from_utf8_lossy(&text).into_owned()));
     }
     copied.push(("core.excludesfile".to_owned(), StartupFile::path(Spec::GITIGNORE).display().to_string()));
-    if all.iter().any(|(key, _)| key == "user.signingkey" || key.ends_with(".gpgsign")) {
-        part.note("your signing key stays on the host, so the agent's commits are not signed");
+    let is_for_signing =
+        |[.., pair]: &[&str; 3]| pair.starts_with("user.signingkey\n") || pair.starts_with("commit.gpgsign\n");
+    if !own.sign && settings.iter().any(is_for_signing) {
+        part.note("the agent's commits are not signed. To have your machine sign them with your key: --sign");
     }
     part.files.push(StartupFile::text("home/.gitconfig", config_text(copied)));
     part
@@ -75,6 +81,15 @@ fn users_settings(Config { host, .. }: &Config, listing: &str) -> Part {
 fn overriding_settings(config: &Config) -> Part {
     let (mut part, hooks) = (Part::default(), StartupFile::path("hooks").display().to_string());
     let mut settings = vec![("commit.gpgSign", "false"), ("tag.gpgSign", "false"), ("gc.worktreePruneExpire", "never")];
+    if config.settings.sign {
+        settings.extend([
+            ("commit.gpgSign", "true"),
+            ("gpg.format", "openpgp"),
+            ("gpg.openpgp.program", SIGNING_PROGRAM),
+        ]);
+    }
+    let of_hosts = Vec::from_iter(config.git_hosts().iter().flat_map(|host| settings_of_host(host, config)));
+    settings.extend(of_hosts.iter().map(|(key, value)| (key.as_str(), value.as_str())));
     // The monitor is a program of the host's. A new submodule can't borrow from a directory that is not mounted.
     settings.extend([("core.fsmonitor", "false"), ("submodule.alternateErrorStrategy", "info")]);
     settings.push(("include.path", "/usr/local/lib/yolo/filters.gitconfig"));
@@ -105,6 +120,20 @@ fn overriding_settings(config: &Config) -> Part {
         part.set(&format!("GIT_CONFIG_VALUE_{number}"), value);
     }
     part
+}
+
+/// As at GitHub, git gives the placeholder, and uses HTTPS in place of SSH.
+fn settings_of_host(host: &GitHost, config: &Config) -> Vec<(String, String)> {
+    let (url, name) = (format!("https://{}/", host.entry), host.name());
+    let helper = format!("!f() {{ echo username=oauth2; echo password={}; }}; f", host.credential().placeholder());
+    let remotes = config.remotes.fetch.iter().chain(&config.remotes.push).filter_map(|remote| Repository::url(remote));
+    let over_ssh = remotes.filter(|remote| remote.scheme() == "ssh" && remote.host_str() == Some(&name));
+    let starts = over_ssh
+        .flat_map(|remote| [format!("{}/", &remote[..Position::BeforePath]), format!("{}@{name}:", remote.username())]);
+    let starts = BTreeSet::from_iter(starts.chain([format!("git@{name}:"), format!("ssh://git@{name}/")]));
+    let rewrites =
+        starts.into_iter().filter(|_| !config.settings.ssh).map(|start| (format!("url.{url}.insteadOf"), start));
+    rewrites.chain([(format!("credential.{url}.helper"), helper)]).collect()
 }
 
 #[cfg(test)]

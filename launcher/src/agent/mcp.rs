@@ -81,6 +81,12 @@ fn hold_headers(name: &str, server: &Object, url: &str, config: &Config, part: &
         };
         headers.insert(header.clone(), inside.into());
     }
+    if let Ok(base) = base.as_ref().map(|base| base.url.as_str())
+        && is_local(url)
+        && config.mcp_logins.iter().any(|(_, login)| login.is_for(url))
+    {
+        changes.insert("url".into(), base.into());
+    }
     if server.contains_key("headersHelper") {
         part.note(format!(
             "left out the headersHelper of the MCP server {name:?}. Write ${{NAME}} in its headers, and add [credentials.NAME] with a command"
@@ -119,7 +125,7 @@ fn expand(text: &str, config: &Config) -> Option<String> {
 }
 
 /// `${NAME}`, with at most a word such as `Bearer` before it.
-fn is_reference(value: &str) -> bool {
+pub(super) fn is_reference(value: &str) -> bool {
     let (word, name) = value.strip_suffix('}').and_then(|rest| rest.split_once("${")).unwrap_or(("-", ""));
     word.len() < 10
         && word.trim_end().chars().all(char::is_alphabetic)

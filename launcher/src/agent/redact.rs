@@ -1,6 +1,6 @@
 //! Takes the secrets out of settings whose form yolo does not know.
 
-use super::mcp::may_hold_a_secret;
+use super::mcp::{is_reference, may_hold_a_secret};
 use crate::config::Object;
 use serde_json::Value;
 use yolo_secrets::may_be_secret;
@@ -8,11 +8,12 @@ use yolo_secrets::may_be_secret;
 /// A variable or a header that may be a secret goes alone. Any other secret takes its table with it, since a server that
 /// lacks its arguments would be a broken setting. `path` names the table, and has a dot at its end.
 pub fn drop_secrets(table: &mut Object, path: &str, left_out: &mut Vec<String>) {
-    let is_for_variables = |path: &str| ["env.", "environment.", "headers."].iter().any(|end| path.ends_with(end));
+    let is_for_variables =
+        |path: &str| ["env.", "environment.", "headers.", "variables."].iter().any(|end| path.ends_with(end));
     table.retain(|key, value| {
         let own_path = format!("{path}{key}.");
         let is_secret = match value {
-            Value::String(text) if is_for_variables(path) => may_be_secret(key, text),
+            Value::String(text) if is_for_variables(path) => !only_names_one(key, text) && may_be_secret(key, text),
             Value::Object(fields) => {
                 !is_for_variables(&own_path)
                     && fields.iter().any(|(key, value)| !value.is_object() && has_secret(key, value))
@@ -28,8 +29,23 @@ pub fn drop_secrets(table: &mut Object, path: &str, left_out: &mut Vec<String>) 
     });
 }
 
+/// Whether the value stands for a variable, which may then be a credential's placeholder.
+fn only_names_one(key: &str, text: &str) -> bool {
+    let is_name = |name: &str| name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+    is_reference(&text.replace("{env:", "${"))
+        || text.strip_prefix('$').is_some_and(is_name)
+        || (key.ends_with("_env_var") && is_name(text))
+}
+
 fn has_secret(key: &str, value: &Value) -> bool {
     match value {
+        Value::String(text) if only_names_one(key, text) => false,
+        // Prose is no command line.
+        Value::String(text)
+            if ["instructions", "prompt", "Prompt", "description", "template"].iter().any(|end| key.ends_with(end)) =>
+        {
+            yolo_secrets::has_secret(text)
+        }
         Value::String(text) => may_hold_a_secret(&[&format!("--{key}"), text]),
         Value::Array(items) => {
             may_hold_a_secret(&Vec::from_iter(items.iter().filter_map(Value::as_str)))
@@ -44,6 +60,18 @@ fn has_secret(key: &str, value: &Value) -> bool {
 mod tests {
     use super::*;
     use serde_json::json;
+
+    #[test]
+    fn names_of_variables_and_prose_stay() {
+        let variables = json!({ "A_TOKEN": "${OWN}", "B_TOKEN": "$OWN", "C_TOKEN": "Bearer {env:OWN}" });
+        let mut settings = json!({
+            "developer_instructions": "Key rules: be brief",
+            "servers": {"own": {"bearer_token_env_var": "OWN_TOKEN", "env": variables}},
+        });
+        let mut left_out = Vec::new();
+        drop_secrets(settings.as_object_mut().unwrap(), "", &mut left_out);
+        assert_eq!(left_out, [""; 0]);
+    }
 
     #[test]
     fn secret_goes_with_its_variable_or_else_with_its_table() {

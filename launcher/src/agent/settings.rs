@@ -8,10 +8,7 @@ use crate::{
 };
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, path::Path};
 use yolo_policy::Variable;
 use yolo_protocol::{RootStep, Step};
 
@@ -68,7 +65,6 @@ pub fn parts(config: &Config, places: &Places<'_>) -> Vec<Part> {
     add_managed_servers(config, &mut part);
     part.files.push(StartupFile::text("claude/settings.json", Value::from(settings).to_string()));
     part.files.push(StartupFile::text("claude/.claude.json", Value::from(state).to_string()));
-    part.host_files.extend(links(&config.host).into_iter().chain([config.host.claude_state.clone()]));
     let mut parts = vec![part, managed::part(config)];
     if !config.incognito {
         parts.extend([copies(&config.host, places), plugins::part(config)]);
@@ -76,7 +72,7 @@ pub fn parts(config: &Config, places: &Places<'_>) -> Vec<Part> {
     parts
 }
 
-fn is_copied(path: &Path) -> bool {
+pub(super) fn is_copied(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default();
     DIRECTORIES.iter().chain(&["keybindings.json"]).any(|listed| name == *listed)
         || path.extension().is_some_and(|own| EXTENSIONS.iter().any(|listed| own == *listed))
@@ -93,16 +89,6 @@ fn copies(host: &Host, places: &Places<'_>) -> Part {
         part.files.push(StartupFile::copy(name, path));
     }
     part
-}
-
-/// The links in Claude Code's directory, which may lead into the workspace.
-fn links(host: &Host) -> Vec<PathBuf> {
-    let at_and_below = |entry: PathBuf| {
-        let depth = if is_copied(&entry) { usize::MAX } else { 0 };
-        walkdir::WalkDir::new(entry).max_depth(depth).follow_links(true).into_iter().flatten()
-    };
-    let all = files::children(&host.claude).into_iter().flat_map(at_and_below);
-    all.map(walkdir::DirEntry::into_path).filter(|path| path.is_symlink()).collect()
 }
 
 /// One saved rule with a token must not take the rules that deny with it. Returns how many it has dropped.

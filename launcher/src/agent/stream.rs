@@ -93,16 +93,40 @@ pub fn warning(text: &str, session: &str) -> String {
     escape_json(&message.to_string())
 }
 
-/// An editor hands on the user's MCP servers with their tokens. `text` is a line of its input, or one of its arguments.
+/// A caller hands on the user's MCP servers and variables, with their tokens. `text` is a line of its input, or one of its
+/// arguments. The user's own words and answers stay as they are.
 pub fn without_secrets(text: String, left_out: &mut Vec<String>) -> String {
     let (flag, json) = text.split_at(if text.starts_with("--") { text.find('=').map_or(0, |at| at + 1) } else { 0 });
     let (Ok(mut value), before) = (serde_json::from_str::<Value>(json), left_out.len()) else { return text };
-    for place in ["/mcpServers", "/request/mcpServers", "/request/servers"] {
-        if let Some(Value::Object(servers)) = value.pointer_mut(place) {
-            drop_secrets(servers, "the MCP server ", left_out);
-        }
+    if value["type"] != "user" && value["type"] != "control_response" {
+        clean(&mut value, left_out);
     }
     if left_out.len() == before { text } else { format!("{flag}{value}") }
+}
+
+fn clean(value: &mut Value, left_out: &mut Vec<String>) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| clean(item, left_out)),
+        Value::Object(fields) => {
+            for (key, value) in fields {
+                let path = match key.as_str() {
+                    "mcpServers" | "servers" => "the MCP server ".to_owned(),
+                    "env" | "variables" => format!("{key}."),
+                    _ => {
+                        clean(value, left_out);
+                        continue;
+                    }
+                };
+                // A subagent has a list of such tables.
+                let tables = if let Value::Array(items) = value { items } else { std::slice::from_mut(value) };
+                tables
+                    .iter_mut()
+                    .filter_map(Value::as_object_mut)
+                    .for_each(|table| drop_secrets(table, &path, left_out));
+            }
+        }
+        _ => {}
+    }
 }
 
 #[cfg(test)]
@@ -151,7 +175,13 @@ mod tests {
     #[test]
     fn servers_token_is_left_out_of_an_argument_and_of_a_request() {
         let servers = r#"{"a":{"command":"x","env":{"API_KEY":"word"}}}"#;
-        for form in [r#"--mcp-config={"mcpServers":%}"#, r#"{"mcpServers":%}"#, r#"{"request":{"servers":%}}"#] {
+        for form in [
+            r#"--mcp-config={"mcpServers":%}"#,
+            r#"{"mcpServers":%}"#,
+            r#"{"request":{"servers":%}}"#,
+            r#"{"agents":{"own":{"mcpServers":[%]}}}"#,
+            "--settings=%",
+        ] {
             let expected = form.replace('%', r#"{"a":{"command":"x","env":{}}}"#);
             assert_eq!(without_secrets(form.replace('%', servers), &mut Vec::new()), expected);
         }

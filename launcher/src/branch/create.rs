@@ -75,7 +75,7 @@ pub fn create(host: &Host, request: &Request) -> Result<u8> {
     // The clone is likely to declare the same, which spares a second boot.
     let declared = source.map(|project| tools::in_checkout(&project.workspace)).unwrap_or_default();
     if request.flags.dry_run {
-        let plan = prepared.take_plan(&directory, declared);
+        let plan = prepared.take_plan(&directory, declared)?;
         return print(&sandbox::describe(&prepared.config, &prepared.basis, plan, Some(&record))?).map(|()| 0);
     }
     ports::check_local_ports(&prepared.config)?;

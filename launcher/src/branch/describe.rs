@@ -49,7 +49,9 @@ pub fn stored_config(host: &Host, record: &BranchRecord) -> Result<Config> {
 }
 
 impl Prepared {
-    pub fn new(config: Config, record: &BranchRecord, is_damaged: bool) -> Result<Self> {
+    pub fn new(mut config: Config, record: &BranchRecord, is_damaged: bool) -> Result<Self> {
+        // It decides which git host the sandbox has. `own_part` says where it may push.
+        config.remotes.push = Vec::from_iter(record.remote.clone());
         let runtime = runtime::choose(&config.host, config.settings.runtime.as_deref())?;
         let is_unattended = runtime.abilities().starts_unattended;
         // A login's token lasts for hours, and only this machine can renew it.
@@ -68,20 +70,22 @@ impl Prepared {
         Ok(Self { config, basis, account, parts })
     }
 
-    pub fn take_plan(&mut self, directory: &BranchDirectory, declared: Declared) -> Plan {
+    pub fn take_plan(&mut self, directory: &BranchDirectory, declared: Declared) -> Result<Plan> {
+        let mut tools = tools::with_policy(declared, &self.config);
+        self.basis.take_packages(&self.config, self.account, &mut tools)?;
         let mut parts = std::mem::take(&mut self.parts);
         parts.push(self.basis.runtime.disks().part(directory));
-        Plan {
+        Ok(Plan {
             sandbox: Running::of_branch(self.basis.runtime.clone(), directory),
             host_directory: directory.path.clone(),
             home: BRANCH_HOME.into(),
             workspace: Path::new(BRANCH_HOME).join("work"),
             parts,
-            tools: tools::with_policy(declared, &self.config),
+            tools,
             account: self.account,
             link: LinkSettings::default(),
             has_project: true,
-        }
+        })
     }
 }
 

@@ -3,19 +3,20 @@
 
 use super::{
     backup,
+    describe::stored_config,
     find::Branch,
     login::{LastBoot, same_supply},
 };
 use crate::{
     agent::login::Source,
     host::{Host, print, program, say},
-    link::{HOLDS, Holder, Running},
-    sandbox::{grants, tokens},
+    link::{HOLDS, Holder, Running, streams::Lent},
+    sandbox::{Favours, credentials::Supply, grants, tokens},
     state::{ports::PortsRecord, store::Lock},
 };
 use anyhow::Result;
 use nix::unistd::{dup2_stderr, dup2_stdout};
-use std::{fs::File, thread, time::Duration};
+use std::{fs::File, sync::Arc, thread, time::Duration};
 use yolo_protocol::link::Hello;
 
 /// The holder's own process.
@@ -24,7 +25,9 @@ pub fn hold(host: &Host, name: &str) -> Result<()> {
     let branch = Branch::find(host, name)?;
     let sandbox = Running { may_start_holder: false, ..branch.sandbox.clone() };
     sandbox.runtime.check()?;
-    let link = Holder::new(&sandbox)?.hold(Hello::Once, None)?;
+    let (own_host, record, own_sandbox) = (host.clone(), branch.record.clone(), sandbox.clone());
+    let grant = move |favour| Favours::new(&stored_config(&own_host, &record)?, &own_sandbox)?.grant(favour);
+    let link = Holder::new(&sandbox)?.hold(Hello::Once, Lent { ssh_agent: None, favours: Some(Arc::new(grant)) })?;
     grants::tell_owed_denies(&sandbox)?;
 
     let last = LastBoot::load(&branch.directory);
@@ -33,6 +36,8 @@ pub fn hold(host: &Host, name: &str) -> Result<()> {
     let supply = supply.inspect_err(|error| say(&format!("{error:#}"))).ok().flatten();
     let runs_commands = supply.as_ref().map(|_| Lock::wait(&LastBoot::path(&branch.directory)));
     supply.iter().for_each(|supply| supply.keep_fresh(&sandbox, &last.due));
+    let keeps_away_from = branch.record.workspace.as_ref().unwrap_or(&branch.directory.path);
+    Supply::of_own(host, &last.own, keeps_away_from).keep_fresh(&sandbox, &last.due);
     if takes_tokens {
         let (host, sandbox) = (host.clone(), sandbox.clone());
         thread::spawn(move || tokens::follow(&host, Source::Stored, &sandbox, None));
@@ -51,7 +56,7 @@ pub fn hold(host: &Host, name: &str) -> Result<()> {
     drop(runs_commands);
     let has_ports = sandbox.ports().load()? != PortsRecord::default();
     let is_needed = sandbox.runtime.abilities().may_lose_connection
-        && (has_ports || supply.is_some() || takes_tokens || needs_backup);
+        && (has_ports || last.signs || !last.own.is_empty() || supply.is_some() || takes_tokens || needs_backup);
     for pause in (0..).take_while(|_| is_needed).map(|tries: u32| Duration::from_secs(1 << tries.min(6))) {
         thread::sleep(pause);
         if !sandbox.directory.exists()

@@ -3,7 +3,7 @@
 use super::find::Branch;
 use crate::{
     agent::login::Account,
-    config::{Config, Flags, Purpose},
+    config::{Config, Flags, OwnCommand, Purpose},
     host::Host,
     sandbox::credentials::{Due, Supply},
     spec::Part,
@@ -32,6 +32,11 @@ pub struct LastBoot {
     /// Of its commands, and of the account and the way that they are for.
     #[serde(default)]
     digest: String,
+    /// The credentials that yolo's own commands renew.
+    #[serde(default)]
+    pub own: Vec<OwnCommand>,
+    #[serde(default)]
+    pub signs: bool,
 }
 
 impl Stored for LastBoot {
@@ -75,7 +80,14 @@ pub fn first_values(
         part.layers.push(Layer::of_model(Default::default()));
         elsewhere = Some(before);
     }
-    let record = LastBoot { elsewhere, has_key: account.source().is_none(), due, digest: digest(config, supply) };
+    let record = LastBoot {
+        elsewhere,
+        has_key: account.source().is_none(),
+        due,
+        digest: digest(config, supply),
+        own: config.own_commands().into_iter().filter(|it| it.expires).collect(),
+        signs: config.settings.sign,
+    };
     store::save(&LastBoot::path(directory), &record).map(|()| (values, part))
 }
 
@@ -91,6 +103,7 @@ pub fn same_supply(host: &Host, branch: &Branch, last: &LastBoot) -> Result<Supp
     let flags = Flags { sandbox, incognito: branch.record.incognito, dry_run: true };
     let config = Config::resolve(host, Project::scratch(host)?, &flags, Purpose::Branch)?;
     let mut supply = Supply::new(&config, branch.record.workspace.as_ref().unwrap_or(&config.project.workspace));
+    supply.optional.clear();
     supply.commands.retain(|command| last.due.contains_key(&command.credential));
     ensure!(
         digest(&config, &supply) == last.digest,

@@ -55,7 +55,7 @@ pub fn boot_again_for_other_tools(branch: &Branch, config: Config, lock: &Lock) 
 }
 
 pub fn boot(branch: &Branch, prepared: &mut Prepared, _lock: &Lock) -> Result<()> {
-    let plan = prepared.take_plan(&branch.directory, tools::last_seen(&branch.directory));
+    let plan = prepared.take_plan(&branch.directory, tools::last_seen(&branch.directory))?;
     let Prepared { config, basis, account, .. } = &*prepared;
     let started = sandbox::start(config, basis, plan, &mut Detached { branch, config, account: *account })?;
     started.client.filter(|_| basis.runtime.abilities().outlives_client).map(|mut client| client.end(Duration::ZERO));

@@ -254,9 +254,12 @@ Example:
         force: bool,
     },
 
-    /// Sign in with a subscription, once for all projects
-    #[command(after_help = "Example:\n  yolo login")]
+    /// Sign in with a subscription, or to an MCP server
+    #[command(after_help = "Examples:\n  yolo login\n  yolo login --mcp linear")]
     Login {
+        /// Sign in to this remote MCP server, by its name or its URL
+        #[arg(long, value_name = "NAME", conflicts_with_all = ["agent", "runtime", "dry_run"])]
+        mcp: Option<String>,
         /// Sign in for another agent than Claude Code, such as codex
         #[arg(long = "use", value_name = "AGENT")]
         agent: Option<String>,
@@ -340,6 +343,14 @@ Example:
     RefreshLogin { runtime: String, expiry: i64 },
     #[command(name = crate::config::sign_in::COMMAND, hide = true)]
     Token { agent: String, runtime: Option<String> },
+    #[command(name = crate::config::git_hosts::COMMAND, hide = true)]
+    GitToken { program: String, git_host: Entry },
+    #[command(name = crate::state::mcp_logins::COMMAND, hide = true)]
+    McpToken {
+        name: String,
+        #[arg(long)]
+        refresh: bool,
+    },
 }
 
 #[derive(Args, Debug)]

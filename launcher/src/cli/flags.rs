@@ -30,6 +30,9 @@ pub struct SandboxFlags {
     /// Lend it the access token of your own Claude Code
     #[arg(long)]
     host_login: bool,
+    /// Sign the agent's commits with your key, which stays on your machine
+    #[arg(long)]
+    sign: bool,
     #[command(flatten)]
     runtime: RuntimeFlag,
     #[command(flatten)]
@@ -71,7 +74,7 @@ pub struct DryRunFlag {
 
 impl SandboxFlags {
     pub fn into_flags(self, incognito: bool) -> Flags {
-        let Self { policy, env, mount, publish, memory, cpus, host_login, runtime, dry_run } = self;
+        let Self { policy, env, mount, publish, memory, cpus, host_login, sign, runtime, dry_run } = self;
         // The last value of each name counts.
         let (given, passed): (Vec<_>, Vec<_>) =
             BTreeMap::from_iter(env).into_iter().partition(|(_, value)| value.is_some());
@@ -83,6 +86,7 @@ impl SandboxFlags {
             memory,
             cpus,
             host_login: host_login.then_some(true),
+            sign: sign.then_some(true),
             ..policy.into_flags(runtime).sandbox
         };
         Flags { sandbox, incognito, dry_run: dry_run.dry_run }

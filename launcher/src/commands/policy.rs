@@ -42,7 +42,8 @@ pub fn run(host: &Host, flags: &Flags, entry: Option<Entry>) -> Result<u8> {
 fn from_the_files_alone(config: &Config, entry: Option<&Entry>) -> Result<u8> {
     let built_in = [config.agent.defaults()]
         .into_iter()
-        .chain((config.settings.containers == Some(true)).then(Layer::for_containers));
+        .chain((config.settings.containers == Some(true)).then(Layer::for_containers))
+        .chain(config.git_hosts().into_iter().map(|host| host.layer()));
     let policy =
         Policy::new(built_in.chain(config.layers_with_saved_denies()?).chain([config.remotes_layer(true)]).collect());
     let (text, is_allowed) = match entry {

@@ -18,7 +18,7 @@ pub fn run(host: &Host, runtime: Option<String>, dry_run: bool) -> Result<u8> {
     let config = Config::resolve(host, project, &flags, Purpose::YoloItself)?;
     let runtime = runtime::choose(host, config.settings.runtime.as_deref())?;
     if dry_run {
-        for build in image::builds(&config)? {
+        for build in image::builds(&config, &[])? {
             print(&program::display(&runtime::build::command(&*runtime, host, &build, "CONTEXT".as_ref()))?)?;
         }
         return Ok(0);

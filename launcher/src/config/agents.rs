@@ -9,11 +9,11 @@ use crate::host::{Host, files};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Component, Path, PathBuf},
 };
 use yolo_policy::{Content, Layer};
-use yolo_protocol::policy_file;
+use yolo_protocol::{policy_file, variables};
 
 pub const DEFAULT: &str = "claude";
 const BUILT_IN: [(&str, &str); 4] = [
@@ -44,6 +44,8 @@ pub struct Description {
     /// The user's files and directories, from the home.
     pub copied: Vec<PathBuf>,
     pub settings: BTreeMap<PathBuf, SettingsFile>,
+    /// Variables that put a directory of the home elsewhere.
+    moved_by: BTreeMap<String, PathBuf>,
     /// Variables that would send the host's program to other hosts than the policy's.
     other_hosts: Vec<String>,
     stored_keys: BTreeMap<String, StoredKey>,
@@ -60,7 +62,7 @@ pub struct Description {
 pub struct SettingsFile {
     /// The keys that are copied, separated by white space.
     pub keys: String,
-    /// Keys that choose where the model is, with the values that lead to the policy's hosts.
+    /// Keys that choose where the model is, with the starts of the values that lead to the policy's hosts.
     only: BTreeMap<String, Vec<String>>,
 }
 
@@ -121,6 +123,19 @@ impl Description {
         Ok(own)
     }
 
+    /// Where the host's program has what the sandbox's has at `path`, which is from the home.
+    pub fn on_host(&self, host: &Host, path: &Path) -> PathBuf {
+        let moved =
+            |(name, usual): (&String, _)| Some(Path::new(&variables::get(name)?).join(path.strip_prefix(usual).ok()?));
+        self.moved_by.iter().find_map(moved).filter(|path| path.is_absolute()).unwrap_or(host.home.join(path))
+    }
+
+    /// The directories that have its files, from the home.
+    pub fn directories(&self) -> BTreeSet<&Path> {
+        let files = self.copied.iter().chain(self.settings.keys());
+        files.map(|path| path.parent().filter(|above| *above != Path::new("")).unwrap_or(path)).collect()
+    }
+
     /// Whether it is Claude Code, for which the launcher has code too.
     pub fn is_default(&self) -> bool {
         self.name.is_empty() || self.name == DEFAULT
@@ -150,7 +165,7 @@ impl Description {
     pub(super) fn read_stored_keys(&self, host: &Host) -> Result<Values> {
         let mut values = Values::new();
         for (name, StoredKey { file, key, unless }) in &self.stored_keys {
-            let file = settings_file::read(&host.home.join(file))?;
+            let file = settings_file::read(&self.on_host(host, file))?;
             let is_in_use = unless.as_ref().is_none_or(|other| at(&file, other).is_null());
             values.extend(at(&file, key).as_str().filter(|_| is_in_use).map(|value| (name.clone(), value.to_owned())));
         }
@@ -162,9 +177,10 @@ impl Description {
         let is_set = |name: &&String| variables.get(*name).is_some_and(|value| !["", "false"].contains(&value.trim()));
         let mut cause = self.other_hosts.iter().find(is_set).cloned();
         for (path, SettingsFile { only, .. }) in &self.settings {
-            let file = settings_file::read(&host.home.join(path))?;
+            let file = settings_file::read(&self.on_host(host, path))?;
             let differs = |key: &str, values: &[String]| {
-                !at(&file, key).is_null() && !values.iter().any(|value| at(&file, key) == value)
+                let is_listed = |own: &str| values.iter().any(|start| own.starts_with(start));
+                !at(&file, key).is_null() && !at(&file, key).as_str().is_some_and(is_listed)
             };
             let found = only.iter().find(|(key, values)| differs(key, values));
             cause = cause.or(found.map(|(key, _)| format!("{key} in ~/{}", path.display())));

@@ -1,6 +1,7 @@
 //! A command on the host that prints a credential's value.
 
-use std::time::Duration;
+use serde::{Deserialize, Serialize};
+use std::{env, time::Duration};
 use yolo_policy::{GITHUB, Variable};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -16,6 +17,24 @@ pub struct HostCommand {
     pub sign_in: Option<String>,
     /// A command that fails if a temporary AWS key has expired, for one that does not say when it does.
     pub check: Option<Vec<String>>,
+}
+
+/// A hidden command of yolo's that prints a token as `Output::Azure`, or nothing if the user has none.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct OwnCommand {
+    pub credential: Variable,
+    pub label: String,
+    pub args: Vec<String>,
+    pub expires: bool,
+}
+
+impl OwnCommand {
+    pub fn on_host(&self) -> HostCommand {
+        let yolo = env::current_exe().unwrap_or("yolo".into()).display().to_string();
+        let words = [vec![yolo], self.args.clone()].concat();
+        let refresh = self.expires.then_some(Duration::from_secs(120));
+        HostCommand { refresh, ..HostCommand::new(self.credential.clone(), self.label.clone(), words, Output::Azure) }
+    }
 }
 
 /// What a command prints.

@@ -4,6 +4,7 @@ mod accounts;
 pub mod agents;
 mod claude;
 mod command;
+pub mod git_hosts;
 mod image;
 mod project_limits;
 mod resolved;
@@ -15,8 +16,8 @@ pub mod trust;
 mod tuning;
 mod variables;
 
-pub use claude::{Object, merge, pick, read_or_warn, variables_of};
-pub use command::{HostCommand, Output};
+pub use claude::{ClaudeFiles, Object, merge, pick, read_or_warn, variables_of};
+pub use command::{HostCommand, Output, OwnCommand};
 pub use image::ImageSources;
 pub use resolved::{Config, Flags};
 pub use route::{HELPER, KEYS};

@@ -4,6 +4,8 @@ use super::{
     accounts::{Accounts, Sources},
     agents::{self, Description},
     claude::{ClaudeFiles, Values},
+    command::OwnCommand,
+    git_hosts::{self, GitHost},
     project_limits::{self, ProjectSettings},
     settings::{Purpose, Settings},
     sign_in::CLAIMS,
@@ -12,14 +14,19 @@ use super::{
 };
 use crate::{
     host::{Host, company, say},
-    state::{Project, pulls, trust::Remotes},
+    state::{
+        Project,
+        mcp_logins::{self, McpLogin},
+        pulls,
+        trust::Remotes,
+    },
 };
 use anyhow::{Context, Result};
 use std::{
     env,
     path::{Path, PathBuf},
 };
-use yolo_policy::{Change, Content, Layer, List, SandboxTable, Target};
+use yolo_policy::{Change, Content, Entry, GitApi, Layer, List, Repository, SandboxTable, Target};
 use yolo_protocol::{policy_file, variables};
 use yolo_tools::mirrors::Mirrors;
 
@@ -53,6 +60,8 @@ pub struct Config {
     /// The policy's files that count with no `yolo trust`.
     pub policy_files: Vec<PathBuf>,
     pub mirrors: Mirrors,
+    /// Each sign-in to an MCP server that the project may use, with its name in the store.
+    pub mcp_logins: Vec<(String, McpLogin)>,
     /// When `yolo pull` last ran.
     pub pulled_at: String,
 }
@@ -139,6 +148,7 @@ impl Config {
                 .flatten()
                 .collect(),
             mirrors: company::mirrors_of_toolchains(&host.home),
+            mcp_logins: if flags.incognito || !has_firewall { Vec::new() } else { mcp_logins::of(host, &project) },
             pulled_at: pulls::last(host),
             host: host.clone(),
             incognito: flags.incognito,
@@ -155,6 +165,58 @@ impl Config {
     /// For a sandbox of yolo's own, which has no agent and none of the user's files.
     pub fn for_yolo_itself(host: &Host, sandbox: SandboxTable, dry_run: bool) -> Result<Self> {
         Self::resolve(host, Project::scratch(host)?, &Flags { sandbox, incognito: true, dry_run }, Purpose::YoloItself)
+    }
+
+    /// A copy of what it takes to install a tool for a sandbox that runs.
+    pub fn for_tools(&self) -> Self {
+        Self {
+            host: self.host.clone(),
+            project: self.project.clone(),
+            incognito: self.incognito,
+            has_firewall: self.has_firewall,
+            layers: self.layers.clone(),
+            remotes: self.remotes.clone(),
+            mirrors: self.mirrors.clone(),
+            pulled_at: self.pulled_at.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// The one that the project pushes to comes first.
+    pub fn git_hosts(&self) -> Vec<GitHost> {
+        let layers = [&[self.remotes_layer(true)], &self.layers[..]].concat();
+        git_hosts::among(if self.has_firewall { &layers } else { &[] }, self.incognito)
+    }
+
+    /// For such a host gh reads the variables that are otherwise the public GitHub's, so the sandbox has no token for that.
+    pub fn has_tenant_of_github(&self) -> bool {
+        self.host_for_gh().is_some_and(|host| host.is_tenant())
+    }
+
+    pub fn host_pushed_to(&self) -> Option<Entry> {
+        self.remotes
+            .push
+            .iter()
+            .find_map(|url| Repository::try_from(url.clone()).ok())
+            .map(|repository| repository.host())
+    }
+
+    /// The company's GitHub, if the project pushes to that.
+    pub fn host_for_gh(&self) -> Option<GitHost> {
+        let pushed_to = self.host_pushed_to()?;
+        self.git_hosts().into_iter().find(|host| host.api == GitApi::GitHub && host.entry.target == pushed_to.target)
+    }
+
+    /// The commands for the tokens of git hosts and MCP servers.
+    pub fn own_commands(&self) -> Vec<OwnCommand> {
+        let of_server = |(name, login): &(String, McpLogin)| OwnCommand {
+            credential: mcp_logins::credential(name),
+            label: format!("your sign-in to {}", login.url),
+            args: vec![mcp_logins::COMMAND.to_owned(), name.clone()],
+            expires: true,
+        };
+        let hosts = if self.incognito { Vec::new() } else { self.git_hosts() };
+        hosts.iter().map(GitHost::command).chain(self.mcp_logins.iter().map(of_server)).collect()
     }
 
     /// Whether the user has set this credential, or has a command that prints it.

@@ -39,6 +39,7 @@ pub struct Settings {
     pub cpus: Option<Cpus>,
     pub ssh: bool,
     pub host_login: bool,
+    pub sign: bool,
     /// Without it, the runtime's default applies.
     pub containers: Option<bool>,
     /// Whether a flag asks for them, and not only a file.
@@ -92,6 +93,7 @@ impl Settings {
                 ssh,
                 host_login,
                 containers,
+                sign,
                 agent,
                 setup,
             } = table;
@@ -110,6 +112,7 @@ impl Settings {
             if purpose == Purpose::Incognito && file.is_some() {
                 continue;
             }
+            settings.sign = sign.unwrap_or(settings.sign);
             for &ports in publish {
                 // A local port leads to one place, so the last setting for it wins.
                 settings.publish.retain(|earlier| earlier.ports.local != ports.local);

@@ -56,9 +56,10 @@ fn restrictions(content: Content) -> Content {
         content;
     network.retain(|list, _| ![List::Allow, List::Passthrough, List::Storage].contains(list));
     credentials.values_mut().for_each(|credential| credential.writes = false);
-    let SandboxTable { runtime, memory, cpus, ssh, host_login, containers, .. } = sandbox;
-    let [ssh, host_login, containers] = [ssh, host_login, containers].map(|switch| switch.filter(|is_on| !is_on));
-    let sandbox = SandboxTable { runtime, memory, cpus, ssh, host_login, containers, ..SandboxTable::default() };
+    let SandboxTable { runtime, memory, cpus, ssh, host_login, containers, sign, .. } = sandbox;
+    let [ssh, host_login, containers, sign] =
+        [ssh, host_login, containers, sign].map(|switch| switch.filter(|is_on| !is_on));
+    let sandbox = SandboxTable { runtime, memory, cpus, ssh, host_login, containers, sign, ..SandboxTable::default() };
     let mut limits = Content { network, credentials, sandbox, ..Content::default() };
     limits.secrets.patterns = secrets.patterns;
     limits.workspace = Workspace { shared: Vec::new(), ..workspace };

@@ -16,6 +16,7 @@ pub mod program;
 pub mod secrets;
 pub mod terminal;
 pub mod watchdog;
+pub mod web;
 
 pub use output::{
     OutputClosed, escape_json, json_line, one_line, page, pretty_json, print, progress, say, short_duration,

@@ -69,6 +69,14 @@ pub fn detached_yolo(yolo: &Path, args: &[&str]) -> Command {
     command
 }
 
+/// Runs `words` with this `input`, so that nothing which ends this process and its children ends them. That is for a refresh
+/// token, which is lost if its new one is not stored. Their output is a pipe, which closes at their end.
+pub fn with_no_parent(input: &str, words: &[&str]) -> Command {
+    let mut shell = detached_yolo("/bin/sh".as_ref(), &[&["-c", r#"printf %s "$0" | "$@" &"#, input], words].concat());
+    shell.stdout(Stdio::piped());
+    shell
+}
+
 /// Gives this process another name than `yolo`, so that `killall yolo` spares it.
 pub fn rename_this_process(name: &str) {
     // Only Linux has this file.

@@ -16,10 +16,11 @@ const ROOTFS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/rootfs.rs"))
 const INIT_PREBUILT: &str = include_str!("../../../images/init-prebuilt.Dockerfile");
 const INIT_FROM_SOURCE: &str = include_str!("../../../images/init-from-source.Dockerfile");
 
-/// The last one's tag is the sandbox's image.
-pub fn builds(config: &Config) -> Result<Vec<Build>> {
+/// The last one's tag is the sandbox's image. It has the `further` packages of Debian's too.
+pub fn builds(config: &Config, further: &[&str]) -> Result<Vec<Build>> {
     let sources = ImageSources::read(&config.host)?;
-    let own = own_build(&sources, &packages(config.layers.iter()))?;
+    let own =
+        own_build(&sources, &packages(config.layers.iter()).into_iter().chain(further.iter().copied()).collect())?;
     let Some(dockerfile) = additions(config)? else { return Ok(vec![own]) };
     let files = Build::text_files(&[("Dockerfile", &dockerfile)]);
     let on_top = Build::new(files, vec![("BASE_IMAGE", own.tag.clone())], &sources.pulled_at);
@@ -27,9 +28,11 @@ pub fn builds(config: &Config) -> Result<Vec<Build>> {
 }
 
 /// The same with none of the project's packages, if it has any.
-pub fn build_for_no_project(config: &Config) -> Result<Option<Build>> {
+pub fn build_for_no_project(config: &Config, further: &[&str]) -> Result<Option<Build>> {
     let users = packages(config.layers.iter().filter(|layer| layer.source != trust::FILE));
-    (users != packages(config.layers.iter())).then(|| own_build(&ImageSources::read(&config.host)?, &users)).transpose()
+    (users != packages(config.layers.iter()) || !further.is_empty())
+        .then(|| own_build(&ImageSources::read(&config.host)?, &users))
+        .transpose()
 }
 
 fn packages<'a>(layers: impl Iterator<Item = &'a Layer>) -> BTreeSet<&'a str> {
@@ -63,10 +66,11 @@ pub fn own_build(sources: &ImageSources, packages: &BTreeSet<&str>) -> Result<Bu
     })
 }
 
-/// The script that installs tools, with their aliases filled in. Rust and Python write a list of pairs alike.
+/// The script that installs tools, with its tables filled in. Rust and Python write a list of pairs alike.
 fn installer() -> String {
-    let aliases = format!("ALIASES = dict({:?})", yolo_tools::ALIASES);
-    include_str!("../../../images/yolo-tool.py").replace("ALIASES: dict[str, str] = {}", &aliases)
+    include_str!("../../../images/yolo-tool.py")
+        .replace("ALIASES: dict[str, str] = {}", &format!("ALIASES = dict({:?})", yolo_tools::ALIASES))
+        .replace("COMMANDS: dict[str, str] = {}", &format!("COMMANDS = dict({:?})", yolo_tools::COMMANDS))
 }
 
 /// Each `[image] dockerfile` of the policy, as one.

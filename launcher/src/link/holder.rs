@@ -3,7 +3,7 @@
 use super::{
     Running,
     running::{Answer, Ask, SOCKET},
-    streams::{self, Host, Streams},
+    streams::{self, Host, Lent, Streams},
     wire,
 };
 use crate::{
@@ -15,7 +15,6 @@ use std::{
     collections::BTreeSet,
     fs,
     os::unix::net,
-    path::PathBuf,
     process,
     sync::{Arc, mpsc},
     thread::{self, JoinHandle},
@@ -64,13 +63,13 @@ impl Holder {
         Ok(Self { sandbox: sandbox.clone(), listener, _is_alive: Lock::wait(&sandbox.pid_file())? })
     }
 
-    /// Returns once the link and the sandbox's ports work. `ssh_agent` is the socket of the user's, if the sandbox may use it.
-    pub fn hold(self, hello: Hello, ssh_agent: Option<PathBuf>) -> Result<Held> {
+    /// Returns once the link and the sandbox's ports work.
+    pub fn hold(self, hello: Hello, lent: Lent) -> Result<Held> {
         link::raise_descriptor_limit()?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let ((close, closed), (ready, outcome)) = (oneshot::channel(), mpsc::channel());
         let thread = thread::spawn(move || {
-            let failure = runtime.block_on(self.run(hello, ssh_agent, || drop(ready.send(Ok(()))), closed));
+            let failure = runtime.block_on(self.run(hello, lent, || drop(ready.send(Ok(()))), closed));
             runtime.shutdown_background();
             let _ = ready.send(failure);
         });
@@ -80,7 +79,7 @@ impl Holder {
     async fn run(
         self,
         hello: Hello,
-        ssh_agent: Option<PathBuf>,
+        lent: Lent,
         when_ready: impl FnOnce(),
         closed: oneshot::Receiver<()>,
     ) -> Result<()> {
@@ -99,7 +98,7 @@ impl Holder {
         let ports = sandbox.ports();
         let record = ports.load()?;
         let (grants, granted) = watch::channel(record.granted);
-        tokio::spawn(streams.clone().lead_outward(Host { granted, ssh_agent }));
+        tokio::spawn(streams.clone().lead_outward(Host { granted, lent }));
         for publish in record.published {
             match streams::listen_on_localhost(publish) {
                 Ok(listener) => drop(tokio::spawn(streams.clone().lead_inward(listener, publish.port))),

@@ -25,19 +25,31 @@ use tokio::{
 };
 use yolo_policy::Publish;
 use yolo_protocol::{
-    link::{self, Service, Wanted, Wire},
+    link::{self, Favour, Service, Wanted, Wire},
     ssh_agent,
 };
 
 const PING_EVERY: Duration = Duration::from_secs(15);
+const FAVOURS_AT_ONCE: usize = 4;
 
 /// What a sandbox may reach on the host.
 #[derive(Clone)]
 pub struct Host {
     /// The ports of the loopback that are granted now.
     pub granted: watch::Receiver<BTreeSet<u16>>,
-    pub ssh_agent: Option<PathBuf>,
+    pub lent: Lent,
 }
+
+/// What it may use there besides ports.
+#[derive(Clone, Default)]
+pub struct Lent {
+    /// The socket of the user's SSH agent.
+    pub ssh_agent: Option<PathBuf>,
+    pub favours: Option<Grant>,
+}
+
+/// Does a favour, or says why not. It may block.
+pub type Grant = Arc<dyn Fn(Favour) -> Result<String> + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Streams {
@@ -127,15 +139,26 @@ impl Streams {
 
     /// Asks for one connection at a time, and only while there is room, so that a flood waits inside the sandbox.
     pub async fn lead_outward(self, host: Host) -> Option<()> {
-        let room = Arc::new(Semaphore::new(link::MAX_CONNECTIONS));
+        let [room, turns] = [link::MAX_CONNECTIONS, FAVOURS_AT_ONCE].map(|count| Arc::new(Semaphore::new(count)));
         loop {
             let place = room.clone().acquire_owned().await.ok()?;
             let (response, send) = self.request(Service::Accept).await?;
             let response = response.await.ok()?;
-            let (wanted, Host { mut granted, ssh_agent }) = (link::subject_in(response.headers())?, host.clone());
+            let (wanted, Host { mut granted, lent }) = (link::subject_in(response.headers())?, host.clone());
+            let turns = turns.clone();
             tokio::spawn(async move {
                 let (_place, receive) = (place, response.into_body());
-                let Wanted::Port(port) = wanted else { return lead_to_ssh_agent(ssh_agent?, send, receive).await };
+                let port = match wanted {
+                    Wanted::Port(port) => port,
+                    Wanted::SshAgent => {
+                        let socket = lent.ssh_agent?;
+                        return lead_to_thread(move |client| filter_ssh_requests(client, &socket), send, receive).await;
+                    }
+                    Wanted::Favour => {
+                        let (grant, turn) = (lent.favours?, turns.acquire_owned().await.ok()?);
+                        return lead_to_thread(move |client| (do_favour(client, &grant), turn).0, send, receive).await;
+                    }
+                };
                 tokio::select! {
                     // This is looked at first, so a port that is not granted is never connected to.
                     biased;
@@ -154,12 +177,20 @@ async fn lead_to_port(port: u16, mut send: SendStream<Bytes>, receive: RecvStrea
     Some(())
 }
 
-async fn lead_to_ssh_agent(socket: PathBuf, mut send: SendStream<Bytes>, receive: RecvStream) -> Option<()> {
+async fn lead_to_thread(
+    serve: impl FnOnce(unix::net::UnixStream) -> io::Result<()> + Send + 'static,
+    mut send: SendStream<Bytes>,
+    receive: RecvStream,
+) -> Option<()> {
     let (near, far) = unix::net::UnixStream::pair().ok()?;
-    thread::Builder::new().spawn(move || filter_ssh_requests(far, &socket)).ok()?;
+    thread::Builder::new().spawn(move || serve(far)).ok()?;
     let mut near = near.set_nonblocking(true).and_then(|()| UnixStream::from_std(near)).ok()?;
     send.send_data(link::REACHED, false).ok()?;
     link::carry(near.split(), send, async { Ok(receive) }, false).await.ok()
+}
+
+fn do_favour(client: unix::net::UnixStream, grant: &Grant) -> io::Result<()> {
+    link::send(&client, &grant(link::receive(&client)?).map_err(|error| format!("{error:#}")))
 }
 
 /// Passes on the requests that only list keys or sign.
@@ -197,7 +228,7 @@ mod tests {
             });
             let (streams, connection) = Streams::over(near, false).await.unwrap();
             tokio::spawn(connection);
-            tokio::spawn(streams.lead_outward(Host { granted, ssh_agent: None }));
+            tokio::spawn(streams.lead_outward(Host { granted, lent: Lent::default() }));
             Self(offers)
         }
 

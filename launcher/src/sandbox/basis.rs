@@ -1,5 +1,6 @@
 //! The runtime, the image and the parts that every sandbox has.
 
+use super::signer::Signer;
 use crate::{
     agent::{
         self,
@@ -10,7 +11,10 @@ use crate::{
     image,
     runtime::{self, Runtime},
     spec::{Build, Message, Mount, Part, Spec},
-    state::uses,
+    state::{
+        tools::{Declared, Request},
+        uses,
+    },
 };
 use anyhow::{Result, bail};
 use std::{sync::Arc, thread};
@@ -27,22 +31,43 @@ impl Basis {
         if let Some(why) = runtime.abilities().why_no_containers.filter(|_| config.settings.needs_containers) {
             bail!("containers can't run on {}: {why}. Use another runtime, or go without --containers", runtime.name());
         }
+        let signer = config.settings.sign.then(|| Signer::of(config)).transpose()?;
         // Each of these waits for other programs, so they run side by side.
         thread::scope(|scope| {
             let git_settings = scope.spawn(|| agent::git_settings::parts(config));
-            let mut builds = image::builds(config)?;
-            if account.source() == Some(Source::Stored) {
-                // The login is refreshed in a sandbox of no project, where a build would go unseen and take too long.
-                builds.splice(..0, image::build_for_no_project(config)?);
-            }
-            let has_image = builds.last().is_some_and(|build| runtime.can_run_image(&build.tag));
+            let basis = Self::with_packages(config, account, runtime, &[])?;
 
             let mut parts = git_settings.join().expect("it does not panic");
             parts.push(agent::environment::part(config, account));
             parts.extend([account.part(&config.host), agent::time_zone::part(config), settings_part(config)]);
             parts.push(super::compose::part(config));
-            Ok((Self { runtime, builds, has_image }, parts))
+            parts.push(agent::own_credentials::part(config));
+            parts.push(Part {
+                messages: signer.map(|it| Message::Note(it.notice())).into_iter().collect(),
+                ..Part::default()
+            });
+            Ok((basis, parts))
         })
+    }
+
+    fn with_packages(config: &Config, account: Account, runtime: Arc<dyn Runtime>, packages: &[&str]) -> Result<Self> {
+        let mut builds = image::builds(config, packages)?;
+        if account.source() == Some(Source::Stored) {
+            // The login is refreshed in a sandbox of no project, where a build would go unseen and take too long.
+            builds.splice(..0, image::build_for_no_project(config, packages)?);
+        }
+        let has_image = builds.last().is_some_and(|build| runtime.can_run_image(&build.tag));
+        Ok(Self { runtime, builds, has_image })
+    }
+
+    /// Moves those of the tools that come from Debian, such as a browser, into the image.
+    pub fn take_packages(&mut self, config: &Config, account: Account, tools: &mut Declared) -> Result<()> {
+        let taken = Vec::from_iter(tools.tools.extract_if(.., |tool| tool.request.source == Request::DEBIAN));
+        if !taken.is_empty() {
+            let packages = Vec::from_iter(taken.iter().map(|tool| tool.request.package.as_str()));
+            *self = Self::with_packages(config, account, self.runtime.clone(), &packages)?;
+        }
+        Ok(())
     }
 
     pub fn image(&self) -> &str {

@@ -4,11 +4,14 @@ pub mod alerts;
 mod basis;
 mod compose;
 pub mod credentials;
+mod favours;
 pub mod grants;
 pub mod install;
 pub mod ports;
+mod signer;
 mod start;
 pub mod tokens;
 
 pub use basis::Basis;
+pub use favours::Favours;
 pub use start::{Life, Plan, Started, describe, start};

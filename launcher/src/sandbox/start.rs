@@ -70,7 +70,8 @@ pub fn start(config: &Config, basis: &Basis, mut plan: Plan, life: &mut impl Lif
     let supply = plan.has_project.then(|| Supply::new(config, &config.project.workspace));
     let mut credentials = Credentials::new();
     if plan.has_project || plan.account == Account::SigningInDescribed {
-        install::missing_tools(config, basis, &plan.tools)?;
+        files::create_open(&tools::store_mount(config).source, "".as_ref())?;
+        install::missing_tools(config, basis.runtime.name(), &plan.tools)?;
     }
     if let Some(supply) = &supply {
         let (values, part) = life.first_values(supply)?;
@@ -79,10 +80,10 @@ pub fn start(config: &Config, basis: &Basis, mut plan: Plan, life: &mut impl Lif
     }
     let login =
         plan.account.source().map(|source| tokens::first(host, source, basis.runtime.name())).transpose()?.flatten();
-    // The runtime starts while `gh` is asked.
-    let mut gh = supply.map(|supply| thread::spawn(move || supply.github_token()));
+    // The runtime starts while `gh` and its like are asked.
+    let mut asking = supply.map(|supply| thread::spawn(move || supply.optional_values()));
     let mut all_credentials = move || {
-        credentials.extend(gh.take().and_then(|gh| gh.join().ok()).unwrap_or_default());
+        credentials.extend(asking.take().and_then(|asking| asking.join().ok()).unwrap_or_default());
         mem::take(&mut credentials)
     };
     if abilities.starts_unattended && plan.link.wait_for_launcher.is_none() {
@@ -129,6 +130,8 @@ pub fn describe(config: &Config, basis: &Basis, plan: Plan, record: Option<&Bran
 fn join(config: &Config, basis: &Basis, plan: Plan) -> Result<Spec> {
     let (mut parts, abilities) = (plan.parts, basis.runtime.abilities());
     parts.push(tools::part(config, &plan.tools, &plan.home, &plan.workspace));
+    // The host may add to the store while the sandbox runs.
+    parts.push(Part::of_mounts((plan.has_project && abilities.shares_host_kernel).then(|| tools::store_mount(config))));
     parts.push(tools::containers::part(config, abilities, parts.iter().any(|part| part.disk.is_some())));
     let source = runtime::link_directory(&plan.sandbox.directory);
     let socket = Mount { source, target: link::DIRECTORY.into(), writable: true };

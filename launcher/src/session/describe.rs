@@ -119,7 +119,7 @@ pub fn plan(
         let workspace = threads.spawn(move || has_project.then(look).transpose());
         (Basis::prepare(config, account, runtime), workspace.join().expect("it does not panic"))
     });
-    let ((basis, mut parts), workspace) = (prepared?, workspace?);
+    let ((mut basis, mut parts), workspace) = (prepared?, workspace?);
 
     parts.extend(
         workspace.as_ref().map(|it| it.parts(config, basis.runtime.abilities())).transpose()?.into_iter().flatten(),
@@ -127,9 +127,12 @@ pub fn plan(
     parts.push(Part { disk: disk.as_ref().map(|disk| disk.name.clone()), ..own_part(config, work, home) });
     let places = Places { home: &host.home, claude: &host.claude, work: &project.directory };
     parts.extend(agent::parts(config, &places, &workspace.as_ref().map(Workspace::explanation).unwrap_or_default())?);
+    parts.extend(
+        has_project.then(|| Part { host_files: agent::host_files::all(host, &project.directory), ..Part::default() }),
+    );
     parts.extend(history.map(|history| history.part(home)));
     parts.extend(config.settings.ssh.then(|| agent::ssh::part(config)).transpose()?);
-    let tools = match workspace.as_ref().map(|workspace| workspace.files(&project.workspace)) {
+    let mut tools = match workspace.as_ref().map(|workspace| workspace.files(&project.workspace)) {
         Some(files) => tools::with_policy(tools::among(&project.workspace, files.iter().map(|path| &**path)), config),
         None if account == Account::SigningInDescribed => {
             Declared { tools: Vec::from_iter(tools::of_agent(config)), ..Declared::default() }
@@ -137,6 +140,7 @@ pub fn plan(
         None if project.scratch.is_some() || matches!(work, Work::AboutClaude(_)) => Declared::default(),
         None => tools::with_policy(tools::in_checkout(&project.workspace), config),
     };
+    basis.take_packages(config, account, &mut tools)?;
     let plan = Plan {
         sandbox: Running::of_session(basis.runtime.clone(), run),
         host_directory: home.to_owned(),

@@ -56,7 +56,16 @@ pub fn run(config: &Config, sandbox: &Running, foreground: &Foreground, command:
     let input = input.into_iter().map_while(|line| line);
 
     let may_call = stream::defines_its_own_tools(name.as_deref());
-    let mut caller = Caller { config, sandbox, may_call, to_agent, secrets, line: Vec::new(), told: BTreeSet::new() };
+    let mut caller = Caller {
+        config,
+        sandbox,
+        may_call,
+        to_agent,
+        secrets,
+        line: Vec::new(),
+        refused: Vec::new(),
+        told: BTreeSet::new(),
+    };
     foreground.run_between(sandbox, &command, input, &mut |bytes| caller.take(bytes))
 }
 
@@ -69,19 +78,20 @@ struct Caller<'a> {
     secrets: Receiver<String>,
     /// The part of the agent's next line that has arrived.
     line: Vec<u8>,
+    /// What the next warning is to say of the agent's lines.
+    refused: Vec<String>,
     told: BTreeSet<String>,
 }
 
 impl Caller<'_> {
     fn take(&mut self, bytes: &[u8]) -> io::Result<()> {
         for part in bytes.split_inclusive(|&byte| byte == b'\n') {
-            if self.line.len() > MAX_LINE_MEBIBYTES << 20 {
-                return Err(io::Error::other(format!("a line of it has over {MAX_LINE_MEBIBYTES} MiB")));
-            }
-            self.line.extend(part);
-            if part.ends_with(b"\n") {
-                let line = mem::take(&mut self.line);
-                self.pass_on(&line)?;
+            let fits = self.line.len() <= MAX_LINE_MEBIBYTES << 20;
+            self.line.extend(if fits { part } else { &[] });
+            match part.ends_with(b"\n").then(|| mem::take(&mut self.line)) {
+                Some(line) if fits => self.pass_on(&line)?,
+                Some(_) => self.refuse(&format!("a line of over {MAX_LINE_MEBIBYTES} MiB")),
+                None => {}
             }
         }
         Ok(())
@@ -101,11 +111,19 @@ impl Caller<'_> {
             Verdict::Refuse { what, answer } => {
                 // An agent that reads none of its answers gets no more.
                 let _ = answer.map(|answer| self.to_agent.try_send(Some(answer)));
-                self.is_new(&what).then(|| say(&format!("{what} of the agent's was not passed on")));
+                self.refuse(&what);
                 return Ok(());
             }
         }
         terminal::write_all(io::stdout().as_fd(), text.as_bytes())
+    }
+
+    fn refuse(&mut self, what: &str) {
+        let line = format!("{what} of the agent's was not passed on");
+        if self.is_new(what) {
+            say(&line);
+            self.refused.push(line);
+        }
     }
 
     fn wait_for_edits(&self) {
@@ -122,7 +140,7 @@ impl Caller<'_> {
         let hosts = status::now(self.sandbox).map(|status| status.refusals.hosts).unwrap_or_default();
         let refusals = hosts.iter().map(|host| (host.name.clone(), summary::line(host)));
         let waiting = review::waiting_lines(project, &self.sandbox.name).unwrap_or_default();
-        let others = Vec::from_iter(waiting.into_iter().chain(self.secrets.try_iter()));
+        let others = Vec::from_iter(waiting.into_iter().chain(self.secrets.try_iter()).chain(self.refused.drain(..)));
         let all = refusals.chain(others.into_iter().map(|line| (line.clone(), line)));
         let lines = Vec::from_iter(all.filter(|(key, _)| self.is_new(key)).map(|(_, line)| line));
 

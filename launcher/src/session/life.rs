@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     config::Config,
-    link::{Held, Holder, Running, process::Foreground},
+    link::{Held, Holder, Running, process::Foreground, streams::Lent},
     runtime::Client,
     sandbox::{
         Life,
@@ -22,7 +22,6 @@ use crate::{
     workspace::{live::Starting, places, start::Workspace},
 };
 use anyhow::{Context, Result};
-use std::path::PathBuf;
 use yolo_protocol::{Credentials, link::Hello};
 
 pub struct Session<'a> {
@@ -33,8 +32,7 @@ pub struct Session<'a> {
     pub sandbox: Running,
     pub foreground: Foreground,
     pub workspace: Option<Workspace>,
-    /// The socket of the user's SSH agent.
-    pub ssh_agent: Option<PathBuf>,
+    pub lent: Lent,
     pub so_far: SoFar,
 }
 
@@ -85,7 +83,7 @@ impl Life for Session<'_> {
     fn hold_link(&mut self) -> Result<()> {
         let (holder, _is_booting) = self.so_far.holder.take().context("it is on record by now")?;
         let hello = if self.sandbox.runtime.abilities().may_lose_connection { Hello::Resumable } else { Hello::Once };
-        self.so_far.link = Some(holder.hold(hello, self.ssh_agent.clone())?);
+        self.so_far.link = Some(holder.hold(hello, self.lent.clone())?);
         self.so_far.luggage.iter().try_for_each(|luggage| luggage.carry_in(&self.sandbox))?;
         self.so_far.sync.iter().try_for_each(|sync| sync.connect(&self.sandbox))
     }

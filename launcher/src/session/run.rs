@@ -12,9 +12,12 @@ use crate::{
     agent::{self, login::Account},
     config::Config,
     host::{files, print, say},
-    link::process::{Foreground, Reads},
+    link::{
+        process::{Foreground, Reads},
+        streams::{Grant, Lent},
+    },
     runtime::INTERRUPTION,
-    sandbox::{self, Started, grants, ports, tokens},
+    sandbox::{self, Favours, Started, grants, ports, tokens},
     spec::Part,
     state::{
         self, logs,
@@ -25,7 +28,7 @@ use crate::{
 use anyhow::Result;
 use std::{
     io::{IsTerminal, stdin, stdout},
-    sync::atomic::Ordering::Relaxed,
+    sync::{Arc, atomic::Ordering::Relaxed},
     thread,
     time::SystemTime,
 };
@@ -73,8 +76,11 @@ pub(super) fn run_with(config: &Config, work: &Work, further_parts: Vec<Part>) -
         log,
         home: home.directory.clone(),
     };
+    let favours = has_workspace.then(|| Favours::new(config, &sandbox)).transpose()?;
+    let lent =
+        Lent { ssh_agent, favours: favours.map(|favours| Arc::new(move |favour| favours.grant(favour)) as Grant) };
     let (foreground, so_far) = (Foreground::default(), SoFar::default());
-    let mut session = Session { config, home: &home, run, record, sandbox, foreground, workspace, ssh_agent, so_far };
+    let mut session = Session { config, home: &home, run, record, sandbox, foreground, workspace, lent, so_far };
     let status = sandbox::start(config, &basis, plan, &mut session)
         .and_then(|started| run_agent(&mut session, started, account, work, command));
     finish(session, status, has_workspace.then_some(start))

@@ -11,6 +11,7 @@ pub mod homes;
 pub mod journal;
 pub mod login;
 pub mod logs;
+pub mod mcp_logins;
 mod notes;
 pub mod objects;
 pub mod owed;

@@ -18,13 +18,18 @@ const ASK_AGAIN_AFTER: Duration = Duration::from_secs(3600);
 /// What the installer is asked for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Request {
-    /// `conda` or `npm`.
+    /// `conda`, `npm` or `DEBIAN`.
     pub source: String,
     pub package: String,
     /// The best first. It takes the newest release of the first one that has any.
     pub versions: Vec<String>,
     /// How many of them the project would be content with.
     pub exact: usize,
+}
+
+impl Request {
+    /// Such a package goes into the image, and the installer never hears of it.
+    pub const DEBIAN: &str = "debian";
 }
 
 /// A request, and who has made it.

@@ -25,9 +25,17 @@ const RUNTIMES: [&str; 4] = ["nodejs", "openjdk", "python", "ruby"];
 pub fn from_files(files: &BTreeMap<PathBuf, Vec<u8>>) -> Declared {
     let detected = yolo_tools::detect(files);
     let tool = |Wanted { source, package, versions, exact, declared, file, directory }| {
-        let source = if source == Source::Npm { "npm" } else { "conda" }.to_owned();
+        let source = match source {
+            Source::Conda => "conda",
+            Source::Npm => "npm",
+            Source::Debian => Request::DEBIAN,
+        };
         let reason = format!("{file:?} asks for {package} {declared}");
-        Tool { request: Request { source, package: package.to_owned(), versions, exact }, reason, directory }
+        Tool {
+            request: Request { source: source.to_owned(), package: package.to_owned(), versions, exact },
+            reason,
+            directory,
+        }
     };
     Declared { tools: detected.wanted.into_iter().map(tool).collect(), notes: detected.notes }
 }
@@ -68,10 +76,11 @@ fn read_start(top: &Dir, path: &Path) -> io::Result<Vec<u8>> {
     file.take(yolo_tools::bytes_needed(path) as u64).read_to_end(&mut bytes).map(|_| bytes)
 }
 
-fn request(package: &str, versions: String) -> Request {
+pub fn request(package: &str, versions: String) -> Request {
     let is_newer_yarn = package == "yarn" && !versions.trim_start_matches(['=', '>', '~']).starts_with(['1', '*', '<']);
     let (source, versions) = match package {
         "npm" | "pnpm" | "yarn" => ("npm", versions.replace(',', " ").replace("==", "").replace('|', " || ")),
+        "chromium" | "xvfb" => (Request::DEBIAN, versions),
         _ => ("conda", versions),
     };
     let package = if is_newer_yarn { NEWER_YARN } else { package };

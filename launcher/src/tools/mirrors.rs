@@ -41,7 +41,8 @@ pub fn layer(config: &Config, urls: &[url::Url]) -> Option<Layer> {
 /// Whether the policy allows more than reads at `host`, other than by `*`. A registry on that host must not change that.
 pub fn is_writable(config: &Config, host: &Entry) -> bool {
     static DEFAULTS: LazyLock<Layer> = LazyLock::new(Layer::defaults);
-    let entries = config.layers.iter().chain([&*DEFAULTS]).flat_map(Layer::entries);
+    let of_git = Vec::from_iter(config.git_hosts().iter().map(|host| host.layer()));
+    let entries = config.layers.iter().chain([&*DEFAULTS]).chain(&of_git).flat_map(Layer::entries);
     let open = entries
         .filter(|(list, entry)| [List::Allow, List::Passthrough].contains(list) && entry.target != Target::AnyName);
     let open = Layer::of_list("", List::Allow, open.map(|(_, entry)| entry.clone()).collect());

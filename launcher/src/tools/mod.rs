@@ -6,5 +6,5 @@ mod mirrors;
 mod part;
 mod subprojects;
 
-pub use declared::{among, from_files, in_checkout, of_agent, with_policy};
-pub use part::{key, part};
+pub use declared::{among, from_files, in_checkout, of_agent, request, with_policy};
+pub use part::{key, layer_of_registries, part, store_mount};

@@ -14,7 +14,7 @@ use crate::{
     },
 };
 use std::path::{Path, PathBuf};
-use yolo_policy::{Layer, List};
+use yolo_policy::{Entry, Layer, List};
 use yolo_protocol::Step;
 
 /// What the image's package managers need in a home.
@@ -25,6 +25,10 @@ pub fn key(config: &Config, request: &Request) -> String {
     let mirrors: Vec<_> = config.mirrors.urls.iter().map(|url| url.as_str()).collect();
     let all = serde_json::json!([request, mirrors, config.pulled_at]);
     format!("{:.24}", Hash::of(all.to_string().as_bytes()).to_string())
+}
+
+pub fn store_mount(config: &Config) -> Mount {
+    Mount { source: ToolStore::of(&config.host).path, target: IN_SANDBOX.into(), writable: false }
 }
 
 /// The sandbox has the project's top at `workspace`.
@@ -47,7 +51,7 @@ pub fn part(config: &Config, declared: &Declared, home: &Path, workspace: &Path)
     if installed.is_empty() {
         return part;
     }
-    part.mounts.push(Mount { source: store.path.clone(), target: IN_SANDBOX.into(), writable: false });
+    part.mounts.push(store_mount(config));
     part.files.extend(subprojects::switches(&installed, &store, workspace));
     part.programs.push(subprojects::directory());
     for (tool, Installed { directory, version, is_exact, registries, .. }) in installed {
@@ -68,20 +72,24 @@ pub fn part(config: &Config, declared: &Declared, home: &Path, workspace: &Path)
         part.tools.push(store.on_host(&directory));
         part.further_programs.push(directory.join("bin"));
         part.steps.push(into_home(directory.join(".yolo/home")));
-        let mut layer = Layer::empty(&format!("{package} {version}"));
-        for registry in registries {
-            // Gradle's plugin portal redirects to a sibling.
-            let siblings = registry.to_string().strip_prefix("plugins.").map(|domain| format!("*.{domain}").parse());
-            if let Some(Ok(siblings)) = siblings {
-                layer.add(List::Storage, siblings);
-            }
-            if !is_writable(config, &registry) {
-                layer.add(List::Registries, registry);
-            }
-        }
-        part.default_layers.push(layer);
+        part.default_layers.push(layer_of_registries(config, &format!("{package} {version}"), registries));
     }
     part
+}
+
+pub fn layer_of_registries(config: &Config, source: &str, registries: Vec<Entry>) -> Layer {
+    let mut layer = Layer::empty(source);
+    for registry in registries {
+        // Gradle's plugin portal redirects to a sibling.
+        let siblings = registry.to_string().strip_prefix("plugins.").map(|domain| format!("*.{domain}").parse());
+        if let Some(Ok(siblings)) = siblings {
+            layer.add(List::Storage, siblings);
+        }
+        if !is_writable(config, &registry) {
+            layer.add(List::Registries, registry);
+        }
+    }
+    layer
 }
 
 #[cfg(test)]

@@ -32,10 +32,11 @@ const ROWS: &[Row] = &[
     ),
     row(".codex/", "Codex runs the hooks and servers named here."),
     row(".gemini/ .agents/hooks.json .agents/mcp_config.json", "Gemini CLI and Antigravity run the hooks and servers named here."),
+    row(".env", "Gemini CLI takes its variables from here, and some of those name programs or the host that gets your key."),
     row(".windsurf/ .devin/", "Windsurf and Devin run the hooks named here."),
     row(".clinerules/hooks/ .cline/", "Cline runs these hooks and plugins."),
     row(".roo/ .kilocode/ .kilo/ kilo.json kilo.jsonc .continue/", "Roo Code, Kilo Code and Continue start the servers named here."),
-    row(".opencode/ opencode.json opencode.jsonc", "opencode loads the plugins and starts the servers named here."),
+    row(".opencode/ opencode.json opencode.jsonc tui.json tui.jsonc", "opencode loads the plugins and starts the servers named here."),
     row(".aider.conf.yml", "aider takes its lint and test commands from here."),
     row(".amazonq/ .kiro/hooks/ .kiro/settings/ .kiro/agents/", "Amazon Q and Kiro run the hooks and servers named here."),
     // Editors

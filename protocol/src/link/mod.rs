@@ -74,6 +74,20 @@ pub enum Service {
 pub enum Wanted {
     Port(u16),
     SshAgent,
+    /// The host reads a `Favour`, and replies with a `Result<String, String>`.
+    Favour,
+}
+
+/// Where the agent asks for a `Favour`.
+pub const FAVOURS_SOCKET: &str = "/run/yolo/favours.socket";
+
+/// What only the host can do for the agent.
+#[derive(Serialize, Deserialize)]
+pub enum Favour {
+    /// The reply is the signature for this commit.
+    Sign(Vec<u8>),
+    /// The host installs this well-known package in the store, and opens its registries.
+    Install(String),
 }
 
 /// Whatever a link runs over.

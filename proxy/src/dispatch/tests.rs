@@ -18,9 +18,9 @@ fn each_host_gets_its_own_services_rules() {
         ("POST https://api.anthropic.com/v1/messages", Rules::Model(Endpoint::Messages)),
         ("POST https://platform.claude.com/v1/oauth/token", Rules::Scan(&[Kind::Anthropic, Kind::Assignment])),
         ("POST https://llm.example.com/v1/messages", Rules::Model(Endpoint::Messages)),
-        ("GET https://github.com/me/app", Rules::GitHub(Web)),
-        ("POST https://api.github.com/graphql", Rules::GitHub(Api)),
-        ("POST http://API.GitHub.com:8080/graphql", Rules::GitHub(Api)),
+        ("GET https://github.com/me/app", Rules::GitHub(github::Place::public(Web))),
+        ("POST https://api.github.com/graphql", Rules::GitHub(github::Place::public(Api))),
+        ("POST http://API.GitHub.com:8080/graphql", Rules::GitHub(github::Place::public(Api))),
         ("POST https://github.com/me/app/git-receive-pack", Rules::Push(Push::Update)),
         ("GET https://git.example.com/me/app/info/refs?service=git-receive-pack", Rules::Push(Push::Advertisement)),
         ("POST https://example.com/v1/messages", Rules::Scan(&[])),
@@ -40,7 +40,7 @@ fn git_hosts_credential_gets_its_rules_at_any_host_but_for_a_push_and_github() {
         ("POST https://git.example.com/api/v4/snippets", Rules::GitHost(credential.clone())),
         ("POST https://llm.example.com/v1/messages", Rules::GitHost(credential.clone())),
         ("POST https://git.example.com/me/app/git-receive-pack", Rules::Push(Push::Update)),
-        ("POST https://api.github.com/graphql", Rules::GitHub(Api)),
+        ("POST https://api.github.com/graphql", Rules::GitHub(github::Place::public(Api))),
     ] {
         assert_eq!(picked(text, &swap), Ok(rules), "{text}");
     }

@@ -48,9 +48,7 @@ pub async fn check(
         let mut json = json.ok_or_else(refusal)?;
         let is_known = |key: &str| ["operation", "objects", "ref", "transfers", "hash_algo"].contains(&key);
         json.as_object_mut().into_iter().for_each(|fields| fields.retain(|key, _| is_known(key)));
-        bytes = json.to_string().into();
-        request.headers.insert(header::CONTENT_TYPE, header::HeaderValue::from_static("application/vnd.git-lfs+json"));
-        request.headers.insert(header::CONTENT_LENGTH, bytes.len().into());
+        bytes = request.with_json(&json, "application/vnd.git-lfs+json");
     } else if !is_fetch && !bytes.is_empty() {
         return Err(refusal().into());
     }

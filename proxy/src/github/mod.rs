@@ -3,6 +3,7 @@
 
 mod access;
 pub mod graphql;
+mod place;
 pub mod rest;
 mod search;
 
@@ -14,13 +15,10 @@ use crate::{
 };
 pub use access::Host;
 use access::{Access, Subject};
-use hyper::{
-    Method, Response, StatusCode,
-    body::Incoming,
-    header::{self, HeaderValue},
-};
+use hyper::{Method, Response, StatusCode, body::Incoming, header::HeaderValue};
+pub use place::Place;
 use serde_json::{Value, json};
-use yolo_policy::{Policy, Refusal, Repository};
+use yolo_policy::{Policy, Refusal};
 
 const MAX_MEBIBYTES: usize = 16;
 /// The most subjects that the proxy looks up for one request.
@@ -36,29 +34,25 @@ pub fn check_token(request: &Request) -> Result<(), Refusal> {
 /// Returns the body to forward. If the token was removed from the request, it also returns the reason.
 pub async fn check(
     request: &mut Request,
-    host: Host,
+    place: &Place,
     body: BodyReader,
     policy: &Policy,
     shared: &Shared,
 ) -> Result<(Body, Option<Refusal>), Stop> {
     let mut bytes = body.collect(MAX_MEBIBYTES).await?;
+    let (host, public) = (place.host, &place.as_public(request));
     let is_fetch = request.method == Method::POST && host == Host::Web && request.path.ends_with("/git-upload-pack");
     let access = if request.is_read() && bytes.is_empty() || is_fetch {
-        rest::read(request, host)?
+        rest::read(public, host)?
     } else {
-        // The body is serialised again, so that the server reads what was judged: no key is there twice, and it can't
-        // be taken for a form.
         let mut json = if bytes.is_empty() { Ok(json!({})) } else { serde_json::from_slice::<Value>(&bytes) };
-        let is_graphql = host == Host::Api && request.method == Method::POST && request.path == "/graphql";
+        let is_graphql = host == Host::Api && request.method == Method::POST && public.path == "/graphql";
         let access = match &mut json {
             Ok(json) if is_graphql && request.query.is_none() => graphql::judge(json)?,
-            json => rest::write(request, host, json.as_ref().ok())?,
+            json => rest::write(public, host, json.as_ref().ok())?,
         };
-        bytes = json.unwrap_or_default().to_string().into();
-        request.headers.remove(header::CONTENT_ENCODING);
-        request.headers.insert(header::CONTENT_LENGTH, bytes.len().into());
         let kind = if host == Host::Api { "application/json" } else { "application/vnd.git-lfs+json" };
-        request.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(kind));
+        bytes = request.with_json(&json.unwrap_or_default(), kind);
         access
     };
     crate::scan::in_memory(&bytes, &shared.held().scanner)
@@ -71,17 +65,13 @@ pub async fn check(
         Some(what) => Some(Refusal::new(format!(
             "{what} is beyond this project's repositories, so it gets no token. For public data use `gh api repos/...`"
         ))),
-        None => first_unlisted(&access, request, policy, shared).await?,
+        None => first_unlisted(&access, request, place, policy, shared).await?,
     };
     if let Some(refusal) = withheld.clone().filter(|_| access.writes) {
         return Err(refusal.into());
     }
     if withheld.is_some() {
-        let held: Vec<_> =
-            request.headers.iter().filter(|(_, value)| value.is_sensitive()).map(|(name, _)| name.clone()).collect();
-        for name in held {
-            request.headers.remove(name);
-        }
+        request.remove_credentials();
     }
     Ok((body::from_bytes(bytes), withheld))
 }
@@ -90,6 +80,7 @@ pub async fn check(
 async fn first_unlisted(
     Access { subjects, writes, is_summary, .. }: &Access,
     request: &Request,
+    place: &Place,
     policy: &Policy,
     shared: &Shared,
 ) -> Result<Option<Refusal>, Stop> {
@@ -101,19 +92,21 @@ async fn first_unlisted(
     for subject in subjects {
         let answer = match subject {
             Subject::Named(name) => json!({ "full_name": name }).to_string().into(),
-            Subject::Number(number) => shared.upstream.ask(request, &format!("/repositories/{number}"), None).await?.1,
+            Subject::Number(number) => {
+                shared.upstream.ask(request, &place.own_path(&format!("/repositories/{number}")), None).await?.1
+            }
             Subject::Node(id) => {
                 let question = json!({ "query": OWNER, "variables": { "id": id } }).to_string();
-                shared.upstream.ask(request, "/graphql", Some(question)).await?.1
+                shared.upstream.ask(request, &place.own_path("/graphql"), Some(question)).await?.1
             }
         };
         let answer: Value = serde_json::from_slice(&answer).unwrap_or_default();
-        let places = ["/full_name", "/data/node/nameWithOwner", "/data/node/repository/nameWithOwner"];
-        let repository = places.iter().find_map(|place| Repository::on_github(answer.pointer(place)?.as_str()?));
+        let pointers = ["/full_name", "/data/node/nameWithOwner", "/data/node/repository/nameWithOwner"];
+        let repository = pointers.iter().find_map(|pointer| place.repository(answer.pointer(pointer)?.as_str()?));
         let repository =
             repository.ok_or_else(|| Refusal::new("it names something that is in no repository of this project's"));
         if let Err(refusal) = repository.and_then(|repository| policy.check_repository(&repository, *writes))
-            && !(*is_summary && is_public(subject, request, shared).await?)
+            && !(*is_summary && is_public(subject, request, place, shared).await?)
         {
             return Ok(Some(refusal));
         }
@@ -121,13 +114,13 @@ async fn first_unlisted(
     Ok(None)
 }
 
-async fn is_public(subject: &Subject, request: &Request, shared: &Shared) -> Result<bool, Stop> {
+async fn is_public(subject: &Subject, request: &Request, place: &Place, shared: &Shared) -> Result<bool, Stop> {
     const VISIBILITY: &str =
         "query($owner: String!, $name: String!) { repository(owner: $owner, name: $name) { visibility } }";
     let Subject::Named(full_name) = subject else { return Ok(false) };
     let (owner, name) = full_name.split_once('/').unwrap_or_default();
     let question = json!({ "query": VISIBILITY, "variables": { "owner": owner, "name": name } }).to_string();
-    let (_, answer) = shared.upstream.ask(request, "/graphql", Some(question)).await?;
+    let (_, answer) = shared.upstream.ask(request, &place.own_path("/graphql"), Some(question)).await?;
     let answer: Value = serde_json::from_slice(&answer).unwrap_or_default();
     Ok(answer["data"]["repository"]["visibility"] == "PUBLIC")
 }
@@ -135,11 +128,12 @@ async fn is_public(subject: &Subject, request: &Request, shared: &Shared) -> Res
 /// Applies the rules for GitHub's answers. `request` is as it was forwarded, and `withheld` is what `check` returned.
 pub async fn check_response(
     request: &Request,
-    host: Host,
+    place: &Place,
     withheld: Option<Refusal>,
     response: Response<Incoming>,
     policy: &Policy,
 ) -> Result<Response<Body>, Stop> {
+    let (host, request) = (place.host, &place.as_public(request));
     let needs_token = response.status() == StatusCode::UNAUTHORIZED
         || (request.path == "/graphql" && !response.status().is_success());
     if let Some(refusal) = withheld.filter(|_| needs_token) {
@@ -148,11 +142,11 @@ pub async fn check_response(
     let parts = || request.path.split('/').filter(|part| !part.is_empty()).collect::<Vec<_>>();
     let has_token = || request.headers.values().any(HeaderValue::is_sensitive);
     if host == Host::Api && matches!(parts()[..], ["repos", _, _] | ["repositories", _]) {
-        without_clone_token(response).await
+        body::edit_json(response, remove_clone_token).await
     } else if search::is_search(request, host) && has_token() && response.status().is_success() {
         let (head, body) = response.into_parts();
         let bytes = BodyReader::response(body).collect(MAX_MEBIBYTES).await?;
-        search::check_results(&bytes, policy)?;
+        search::check_results(&bytes, place, policy)?;
         Ok(Response::from_parts(head, body::from_bytes(bytes)))
     } else {
         Ok(response.map(body::boxed))
@@ -160,19 +154,10 @@ pub async fn check_response(
 }
 
 /// Removes the token for cloning that GitHub puts in its description of a private repository.
-async fn without_clone_token(response: Response<Incoming>) -> Result<Response<Body>, Stop> {
-    let (mut head, body) = response.into_parts();
-    let bytes = BodyReader::response(body).collect(MAX_MEBIBYTES).await?;
-    let Ok(mut repository) = serde_json::from_slice::<Value>(&bytes) else {
-        return Ok(Response::from_parts(head, body::from_bytes(bytes)));
-    };
+fn remove_clone_token(repository: &mut Value) {
     for owner in ["", "/parent", "/source", "/template_repository"] {
-        if let Some(token) = repository.pointer_mut(&format!("{owner}/temp_clone_token")) {
-            *token = Value::Null;
-        }
+        repository.pointer_mut(&format!("{owner}/temp_clone_token")).map(Value::take);
     }
-    head.headers.remove(header::CONTENT_LENGTH);
-    Ok(Response::from_parts(head, body::from_bytes(repository.to_string())))
 }
 
 #[cfg(test)]

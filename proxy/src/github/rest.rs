@@ -4,11 +4,14 @@ use super::{
     access::{Access, Host, Subject, check_review, forbidden_write},
     search,
 };
-use crate::request::Request;
+use crate::{
+    request::Request,
+    route::{self, is_number},
+};
 use serde_json::Value;
 use yolo_policy::Refusal;
 
-/// The allowed writes, under `/repos/OWNER/NAME/`. `#` matches a number, and `*` any one segment.
+/// The allowed writes, under `/repos/OWNER/NAME/`.
 const WRITES: [&str; 15] = [
     "POST pulls",
     "PATCH pulls/#",
@@ -81,22 +84,17 @@ pub fn write(request: &Request, host: Host, json: Option<&Value>) -> Result<Acce
         })
         .ok_or_else(refusal)?;
     let parts: Vec<_> = request.path[1..].split('/').collect();
-    let fits = |route: &str, below: &[&str]| {
-        let (method, pattern) = route.split_once(' ').unwrap_or_default();
-        let fits =
-            |(wanted, part): (&str, &&str)| wanted == *part || wanted == "*" || (wanted == "#" && is_number(part));
-        request.method == method && pattern.split('/').count() == below.len() && pattern.split('/').zip(below).all(fits)
-    };
+    let fits = |routes: &[&str], below: &[&str]| route::is_listed(routes, &request.method, below);
     let (owner, name, writes) = match (host, &parts[..]) {
         _ if request.lenient_path().split(['/', '\\']).any(|part| part == "..") => return Err(refusal()),
-        (Host::Api, ["repos", owner, name, below @ ..]) if WRITES.iter().any(|route| fits(route, below)) => {
+        (Host::Api, ["repos", owner, name, below @ ..]) if fits(&WRITES, below) => {
             check_review(&json["event"])?;
             (owner, name, true)
         }
-        (Host::Web, [owner, name, below @ ..]) if fits("POST info/lfs/objects/batch", below) => {
+        (Host::Web, [owner, name, below @ ..]) if fits(&["POST info/lfs/objects/batch"], below) => {
             (owner, name, json["operation"] != "download")
         }
-        (Host::Web, [owner, name, below @ ..]) if fits("POST info/lfs/locks/verify", below) => (owner, name, false),
+        (Host::Web, [owner, name, below @ ..]) if fits(&["POST info/lfs/locks/verify"], below) => (owner, name, false),
         _ => return Err(refusal()),
     };
     Ok(Access { writes, subjects: vec![Subject::Named(format!("{owner}/{name}"))], ..Access::default() })
@@ -110,8 +108,4 @@ pub fn is_download(request: &Request, host: Host) -> bool {
             parts[..],
             ["repos", _, _, "actions" | "releases", ..] | ["repositories", _, "actions" | "releases", ..]
         )
-}
-
-fn is_number(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }

@@ -3,10 +3,13 @@
 //! GitHub has two syntaxes. In the older one, each `repo:`, `org:` or `user:` adds to what is searched. The advanced
 //! one, for issues, has `OR` and parentheses. A query must be limited however it is read.
 
-use super::access::{Access, Host, Subject};
+use super::{
+    access::{Access, Host, Subject},
+    place::Place,
+};
 use crate::request::Request;
 use serde_json::Value;
-use yolo_policy::{Policy, Refusal, Repository};
+use yolo_policy::{Policy, Refusal};
 
 const PATHS: [&str; 3] = ["/search/issues", "/search/code", "/search/commits"];
 const PARAMETERS: [&str; 7] = ["q", "sort", "order", "page", "per_page", "advanced_search", "search_type"];
@@ -108,10 +111,11 @@ fn is_operator(word: &str) -> bool {
 }
 
 /// Refuses an answer that has a result from an unlisted repository, in case GitHub has read the query another way.
-pub fn check_results(answer: &[u8], policy: &Policy) -> Result<(), Refusal> {
+pub fn check_results(answer: &[u8], place: &Place, policy: &Policy) -> Result<(), Refusal> {
     let is_listed = |item: &Value| {
-        let in_url = || item["repository_url"].as_str()?.strip_prefix("https://api.github.com/repos/");
-        let repository = item["repository"]["full_name"].as_str().or_else(in_url).and_then(Repository::on_github);
+        let in_url = || Some(item["repository_url"].as_str()?.split_once("/repos/")?.1);
+        let repository =
+            item["repository"]["full_name"].as_str().or_else(in_url).and_then(|name| place.repository(name));
         repository.is_some_and(|repository| policy.check_repository(&repository, false).is_ok())
     };
     let parsed: Value = serde_json::from_slice(answer).unwrap_or_default();

@@ -1,6 +1,7 @@
 use super::*;
 use crate::testing::{body, policy, request, secret, server, shared, text_of};
 use Verdict::{Refused, WithToken, WithoutToken};
+use hyper::header;
 
 const POLICY: &str = r#"git = { repositories = ["me/app"], readable = ["me/lib"] }"#;
 
@@ -26,7 +27,7 @@ async fn with_token(line: &str) -> Request {
 
 async fn verdict(host: Host, line: &str, text: &str) -> Verdict {
     let mut request = with_token(line).await;
-    match check(&mut request, host, body(text), &policy(POLICY), &shared()).await {
+    match check(&mut request, &Place::public(host), body(text), &policy(POLICY), &shared()).await {
         Ok(_) if request.headers.contains_key(header::AUTHORIZATION) => WithToken,
         Ok(_) => WithoutToken,
         Err(Stop::Refused(_)) => Refused,
@@ -131,7 +132,7 @@ async fn answer_shows_no_token_for_cloning_and_no_result_from_an_unlisted_reposi
     ] {
         let request = with_token(line).await;
         let response = shared().upstream.send(&request, body::from_bytes("")).await.unwrap();
-        match (check_response(&request, Host::Api, None, response, &policy(POLICY)).await, shown) {
+        match (check_response(&request, &Place::public(Host::Api), None, response, &policy(POLICY)).await, shown) {
             (Ok(response), Some(shown)) => assert!(text_of(response.into_body()).await.contains(shown), "{line}"),
             (result, _) => assert!(shown.is_none() && matches!(result, Err(Stop::Refused(_))), "{line}"),
         }

@@ -29,7 +29,7 @@ fn anthropics(object: &Object) -> Vec<String> {
 pub const OPENAI: Dialect = Dialect {
     spell: |key| key,
     opaque: &["text", "parameters", "schema", "output_schema", "input_schema", "arguments", "file_data", "data"],
-    watched: &["type", "tools", "url", "image_url", "file_url", "server_url", "external_web_access"],
+    watched: &["type", "tools", "url", "image_url", "file_url", "server_url", "external_web_access", "model"],
     contacts: openais,
     summary: |object| match object.strings(&["type"]) {
         // A live search can open any URL, and this one reads only OpenAI's cache.
@@ -50,7 +50,9 @@ fn openais(object: &Object) -> Vec<String> {
     urls.extend(object.strings(&["url"]).into_iter().filter(|_| !is_report));
     urls.retain(|url| !url.starts_with("data:"));
     let has_other_tool = object.strings(&["tools"]).iter().any(|kind| !OPENAIS_TOOLS.contains(&&**kind));
-    let reaches_out = ["connector_id", "tunnel_id", "web_search_options"].iter().any(|key| object.has(key));
+    let reaches_out = ["connector_id", "tunnel_id", "web_search_options"].iter().any(|key| object.has(key))
+        // Such a model searches live with no tool.
+        || object.strings(&["model"]).iter().any(|name| name.to_lowercase().contains("search"));
     urls.extend((has_other_tool || reaches_out).then_some(ANY_HOST));
     urls
 }

@@ -65,7 +65,7 @@ fn endpoint(request: &Request, model: &Model) -> Option<Endpoint> {
 
 /// Returns the body unchanged, if the policy allows every URL that it asks the API to contact.
 pub async fn check(
-    request: &Request,
+    request: &mut Request,
     endpoint: Endpoint,
     mut body: BodyReader,
     policy: &Policy,
@@ -89,6 +89,8 @@ pub async fn check(
         _ => return Err(unreadable().into()),
     };
     check_json(json, endpoint, policy, scanner).await?;
+    // The server must not read it as a form.
+    request.headers.insert(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"));
     Ok(bytes)
 }
 

@@ -56,7 +56,7 @@ async fn api_is_told_to_contact_only_hosts_that_the_agent_may_write_to() {
         (Endpoint::Listing, "{}".into(), Some("may have no body")),
     ] {
         let result =
-            check(&request("POST https://example.com/"), endpoint, body(&json), &policy, &Scanner::default()).await;
+            check(&mut request("POST https://example.com/"), endpoint, body(&json), &policy, &Scanner::default()).await;
         assert_verdict(result, refusal, &json);
     }
 }

@@ -1,6 +1,6 @@
 //! Node and its package managers.
 
-use super::pin::pin;
+use super::{browsers, pin::pin};
 use crate::{
     declaration::{File, Strength},
     formats::{self, Problem, setting},
@@ -15,8 +15,12 @@ fn named(name: &str) -> Option<&'static Tool> {
 }
 
 pub fn package_json(file: &mut File, text: &str) -> Result<(), Problem> {
-    let [manager, volta, dev_engines, engines] =
-        formats::json(text, ["packageManager", "volta", "devEngines", "engines"])?;
+    let [manager, volta, dev_engines, engines, dependencies @ ..] =
+        formats::json(text, ["packageManager", "volta", "devEngines", "engines", "dependencies", "devDependencies"])?;
+    browsers::declare_for(
+        file,
+        dependencies.iter().filter_map(|all| all.as_object()).flat_map(|all| all.keys().map(String::as_str)),
+    );
     let is_member = file.is_below(&["package.json"]) && !file.is_beside(LOCK_FILES);
     let strength = if is_member { Strength::Member } else { Strength::Need };
     file.declare(NODE, strength, Range::any());

@@ -1,5 +1,6 @@
 //! Python and its project managers.
 
+use super::{browsers, pin::pin};
 use crate::{
     declaration::{File, Strength},
     formats::{self, Problem, at, leading_strings, lines, setting, string_at},
@@ -23,6 +24,7 @@ fn requires_python(file: &mut File, range: Option<&str>, text: &str) {
 }
 
 pub fn pyproject(file: &mut File, text: &str) -> Result<(), Problem> {
+    browsers::declare_for_requirements(file, text);
     // Only one line matters in a member of a uv workspace, and there can be too many of those to parse at each start.
     if file.is_below(&["uv.lock"]) && !file.is_beside(&["uv.lock", "poetry.lock", "pdm.lock"]) {
         file.declare_text(PYTHON, Strength::Member, setting(text, "requires-python").unwrap_or("*"), Dialect::Pep440);
@@ -49,6 +51,18 @@ pub fn pyproject(file: &mut File, text: &str) -> Result<(), Problem> {
             file.declare_text(tool, Strength::Need, range, Dialect::Pep440);
         }
     }
+    Ok(())
+}
+
+pub fn requirements(file: &mut File, text: &str) -> Result<(), Problem> {
+    browsers::declare_for_requirements(file, text);
+    Ok(())
+}
+
+/// Heroku's file, as in `python-3.12.4`. Others write only the number, or name another language.
+pub fn runtime(file: &mut File, text: &str) -> Result<(), Problem> {
+    let is_python = |line: &&str| ["python", "pypy", "3."].iter().any(|start| line.to_lowercase().starts_with(start));
+    lines(text).next().filter(is_python).into_iter().for_each(|line| pin(file, PYTHON, line));
     Ok(())
 }
 

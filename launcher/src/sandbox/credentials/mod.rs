@@ -5,4 +5,5 @@ mod runner;
 mod supply;
 
 pub use output::expiry_of_jwt;
+pub use runner::{Attendance, Runner};
 pub use supply::{Due, Supply, describe};

@@ -6,8 +6,8 @@ use super::{
 };
 use crate::{
     agent::login::{Account, Source},
-    config::{Config, HostCommand, KEYS},
-    host::say,
+    config::{Config, HostCommand, KEYS, OwnCommand},
+    host::{Host, say},
     link::Running,
 };
 use anyhow::{Context, Result, bail};
@@ -29,6 +29,8 @@ pub type Due = BTreeMap<Variable, i64>;
 #[derive(Clone)]
 pub struct Supply {
     pub commands: Vec<HostCommand>,
+    /// A sandbox can do without the values of these.
+    pub optional: Vec<HostCommand>,
     asks_gh: bool,
     runner: Runner,
 }
@@ -39,9 +41,16 @@ impl Supply {
         let has_token = ["GH_TOKEN", "GITHUB_TOKEN"].iter().any(|name| config.has_credential(name));
         Self {
             commands: config.accounts.commands.clone(),
-            asks_gh: !has_token && !config.incognito && config.has_firewall,
+            optional: config.own_commands().iter().map(OwnCommand::on_host).collect(),
+            asks_gh: !has_token && !config.has_tenant_of_github() && !config.incognito && config.has_firewall,
             runner: Runner::new(config, workspace),
         }
+    }
+
+    /// For a branch sandbox's holder, which has no `Config`.
+    pub fn of_own(host: &Host, own: &[OwnCommand], workspace: &Path) -> Self {
+        let runner = Runner::new(&Config { host: host.clone(), ..Config::default() }, workspace);
+        Self { commands: Vec::new(), optional: own.iter().map(OwnCommand::on_host).collect(), asks_gh: false, runner }
     }
 
     /// Runs the commands one after the other, since each may ask the user something.
@@ -55,8 +64,30 @@ impl Supply {
         Ok((values, due))
     }
 
-    /// The token of the user's `gh`, if they have one. A sandbox can do without it.
-    pub fn github_token(&self) -> Credentials {
+    /// The tokens of git hosts and MCP servers, as far as the user has them.
+    pub fn optional_values(&self) -> Credentials {
+        thread::scope(|threads| {
+            let ask = |command| threads.spawn(move || self.fetch_optional(command, true));
+            let (asked, mut values) = (Vec::from_iter(self.optional.iter().map(ask)), self.github_token());
+            values.extend(asked.into_iter().flat_map(|thread| thread.join().expect("it does not panic").0));
+            values
+        })
+    }
+
+    /// Also returns when to ask again.
+    fn fetch_optional(&self, command: &HostCommand, says_why: bool) -> (Credentials, i64) {
+        let printed = self.runner.run(&command.words, Attendance::Background, GITHUB_PATIENCE);
+        let read =
+            |text: String| (!text.is_empty()).then(|| output::read(command, &text, Timestamp::now())).transpose();
+        match printed.and_then(read) {
+            Ok(Some((value, wait))) => return ([(command.credential.clone(), value)].into(), after(wait)),
+            Err(error) if says_why => say(&format!("the sandbox goes without {}: {error:#}", command.label)),
+            _ => {}
+        }
+        (Credentials::new(), after(LONGEST_PAUSE))
+    }
+
+    fn github_token(&self) -> Credentials {
         let gh = HostCommand::github();
         let started = Timestamp::now();
         let text =
@@ -76,14 +107,29 @@ impl Supply {
             let due = due.get(&command.credential).copied().unwrap_or_default();
             thread::spawn(move || supply.follow(&command, &sandbox, due));
         }
+        for command in self.optional.clone().into_iter().filter(|command| command.refresh.is_some()) {
+            let (supply, sandbox) = (self.clone(), sandbox.clone());
+            thread::spawn(move || supply.follow_optional(&command, &sandbox));
+        }
+    }
+
+    fn follow_optional(&self, command: &HostCommand, sandbox: &Running) -> ! {
+        let (mut due, mut had_value) = (after(CHECK_EVERY * 2), false);
+        loop {
+            sleep_until(due);
+            let values;
+            (values, due) = self.fetch_optional(command, had_value);
+            had_value = !values.is_empty();
+            if had_value && sandbox.request(&Request::Credentials(values)).is_err() {
+                due = after(CHECK_EVERY * 5);
+            }
+        }
     }
 
     fn follow(&self, command: &HostCommand, sandbox: &Running, mut due: i64) -> ! {
         let mut pause = None;
         loop {
-            while Timestamp::now().as_millisecond() < due {
-                thread::sleep(CHECK_EVERY);
-            }
+            sleep_until(due);
             // While it keeps failing, the user is told once, and asked to sign in once.
             let renewed = self.fetch(command, Attendance::Background, pause.is_none()).map(|(value, next)| {
                 // If this fails, the sandbox is starting or ending.
@@ -121,6 +167,12 @@ impl Supply {
         }
         let (value, wait) = result.with_context(|| format!("can't get a credential from {}", command.label))?;
         Ok((value, after(wait)))
+    }
+}
+
+fn sleep_until(due: i64) {
+    while Timestamp::now().as_millisecond() < due {
+        thread::sleep(CHECK_EVERY);
     }
 }
 

@@ -15,7 +15,7 @@ use std::{
 };
 use yolo_sync::{Node, RelPath};
 
-const SETTINGS: &str = "Your own settings are read from here.";
+const SETTINGS: &str = "Your machine takes settings or programs from here.";
 pub(super) const HOOKS: &str = "Git runs the hooks here.";
 const INCLUDED: &str = "Your git configuration includes this file.";
 
