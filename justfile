@@ -60,7 +60,7 @@ macos:
     fi
     cargo check --locked --package yolo --target $target --target-dir "$own"
 
-# Measure yolo beside its peers, and write the results to docs/performance.md (as root)
+# Measure yolo beside its peers, and write the results to docs/internals/performance.md (as root)
 bench *parts: base build cluster-programs
     test -x target/mitmproxy/bin/mitmdump || { python3 -m venv target/mitmproxy && target/mitmproxy/bin/pip install --quiet mitmproxy; }
     test -d target/srt/node_modules || npm install --silent --prefix target/srt @anthropic-ai/sandbox-runtime
@@ -144,7 +144,14 @@ soak minutes="30" *parts: base build
     [ $# -gt 1 ] || YOLO_TEST_TIMES=$1 cargo test --locked --package yolo --lib -- workspace::tests::simulation workspace::tests::parity
     MINUTES=$1 cargo bench --locked --package yolo-tests --bench soak -- {{ parts }}
 
-# Make docs/watch.svg from the real screen of `yolo watch` (as root)
+# Run all that CI leaves out, on the code as it is (as root). It takes most of a day, and goes on after a failure
+release-check:
+    #!/usr/bin/env bash
+    failed=
+    for recipe in test-all test-current without-guards soak fuzz; do {{ quote(just_executable()) }} $recipe || failed+=" $recipe"; done
+    [ -z "$failed" ] || { echo "FAILED:$failed" && exit 1; }
+
+# Record the README's session, and make docs/watch.svg from the real screen of `yolo watch` (as root)
 picture: base
     cargo build --locked --workspace --exclude yolo-fuzz --bins --bench picture
     cargo test --locked --workspace --exclude yolo-fuzz --bench picture

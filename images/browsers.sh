@@ -30,7 +30,7 @@ run() { command -v "$1" >/dev/null && exec "$1" "${@:3}" || fail "$1 is not in t
 case "${0##*/} $*" in
 firefox* | pw_run.sh*)
     fail "Playwright's Firefox and WebKit are its own builds, which this sandbox lacks. Use its chromium project alone" \
-        "(--project=chromium), or see \"Browsers\" in yolo's docs/image.md"
+        "(--project=chromium), or see \"Browsers and their drivers\" in yolo's docs/reference/tools.md"
     ;;
 ffmpeg*) run ffmpeg 'Add ffmpeg = "*" to [tools] in .yolo.toml' "$@" ;;
 # Puppeteer has one variable for both of its browsers.

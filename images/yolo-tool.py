@@ -327,7 +327,14 @@ def add(wanted: list[str]) -> None:
 def install_and_run(command: str, environment: dict[str, str]) -> None:
     installed = Path.home() / ".local/share/yolo-tool/bin" / command
     if not installed.exists():
-        add([package for package, commands in COMMANDS.items() if command in commands.split()])
+        packages = [package for package, commands in COMMANDS.items() if command in commands.split()]
+        # A script may read all that the command prints, as configure does with `bison --version 2>&1`.
+        output = sys.stderr if sys.stderr.isatty() else subprocess.PIPE
+        words = [str(Path(__file__).resolve()), "add", *packages]
+        done = subprocess.run(words, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT, check=False)
+        if done.returncode != 0:
+            sys.stderr.buffer.write(done.stdout or b"")
+            sys.exit(127)
     # Python ignores these signals, and the command would inherit that.
     for number in signal.SIGPIPE, signal.SIGXFSZ:
         signal.signal(number, signal.SIG_DFL)

@@ -82,7 +82,7 @@ fn top_level(file: &str) -> &str {
 
 fn layer(file: &str) -> usize {
     let position = LAYERS.iter().position(|layer| layer.contains(&top_level(file)));
-    position.unwrap_or_else(|| panic!("{file} is in no layer: add it to LAYERS and to docs/architecture.md"))
+    position.unwrap_or_else(|| panic!("{file} is in no layer: add it to LAYERS and to docs/internals/architecture.md"))
 }
 
 fn imports_that_do_not_point_down(graph: &Graph) -> Vec<String> {

@@ -5,8 +5,9 @@ use crate::{Destination, Entry, Refusal, RefusalKind};
 use std::sync::LazyLock;
 
 const TELEMETRY: &str = "it collects telemetry, and accepts anyone's data";
+const CHROMIUM: &str = "Chromium calls it by itself, and no test needs it";
 
-const CLOSED: [(&str, &str); 17] = [
+const CLOSED: [(&str, &str); 20] = [
     ("mcp-proxy.anthropic.com", "its connectors reach your other accounts"),
     ("github.com:22", "git reaches GitHub over HTTPS here, where each push is checked"),
     ("statsig.anthropic.com", TELEMETRY),
@@ -24,6 +25,9 @@ const CLOSED: [(&str, &str); 17] = [
     ("telemetry.astro.build", TELEMETRY),
     ("telemetry.nextjs.org", TELEMETRY),
     ("telemetry.vercel.com", TELEMETRY),
+    ("clients2.google.com", CHROMIUM),
+    ("content-autofill.googleapis.com", CHROMIUM),
+    ("optimizationguide-pa.googleapis.com", CHROMIUM),
 ];
 
 /// The refusal for an unlisted `destination`, if it is one of these.

@@ -1,4 +1,4 @@
-//! Measures the secret scan on one core. docs/secrets.md has the command.
+//! Measures the secret scan on one core. docs/internals/performance.md has the command.
 
 use std::{env, fs, time::Instant};
 use yolo_secrets::{Scan, Scanner};

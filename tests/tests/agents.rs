@@ -1,4 +1,4 @@
-//! The real Codex, Gemini CLI and OpenCode, and the agent that docs/agents.md describes, against mocks of their providers.
+//! The real Codex, Gemini CLI and OpenCode, and the agent that docs/reference/accounts.md describes, against mocks of their providers.
 
 use serde_json::{Value, json};
 use std::{process::Command, sync::Once};
@@ -11,7 +11,7 @@ fn write(engine: &Engine, path: &str, text: &str) {
 }
 
 fn set_up(engine: &Engine) {
-    let page = include_str!("../../docs/agents.md");
+    let page = include_str!("../../docs/reference/accounts.md");
     write(
         engine,
         ".config/yolo/agents/qwen.toml",

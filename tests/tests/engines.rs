@@ -210,7 +210,7 @@ fn apple_is_checked_and_what_it_cannot_mount_is_named() {
 
 /// Returns the `docker run` command from the documentation, with `flags` added.
 fn plain_docker_run(engine: &Engine, flags: &[&str]) -> Command {
-    let docs = include_str!("../../docs/yolo-init.md");
+    let docs = include_str!("../../docs/reference/yolo-init.md");
     let documented =
         docs.split_whitespace().filter(|word| word.starts_with("--cap-") || word.starts_with("--security-opt="));
     let mut docker = engine.client();
@@ -236,8 +236,9 @@ fn plain_docker_run_works_on_the_bridge_and_on_a_user_defined_network() {
 #[test]
 fn documented_dockerfile_puts_another_image_behind_the_firewall() {
     let (bed, engine) = Engine::with_bed(Kind::Docker);
-    let recipe =
-        include_str!("../../docs/yolo-init.md").split("```").find_map(|block| block.strip_prefix("dockerfile"));
+    let recipe = include_str!("../../docs/reference/yolo-init.md")
+        .split("```")
+        .find_map(|block| block.strip_prefix("dockerfile"));
     let recipe =
         recipe.unwrap().replace("localhost/yolo:TAG", &engine.image()).replace("debian:trixie-slim", BASE_IMAGE);
     engine.client().args(["build", "--tag=own", "-"]).run_with_input(&recipe).ok();

@@ -130,7 +130,8 @@ fn of_all_routes_only_the_listed_writes_arrive_and_no_secret_is_read_with_the_to
     assert_eq!(writes(&bed, "gitlab.com").join(","), expected);
     let with_token = bed.web.received("gitlab.com").into_iter().filter(gitlab::has_token).map(|request| request.path);
     let (own, others): (Vec<_>, Vec<_>) = with_token.partition(|path| path.contains("/projects/team%2Fname/"));
-    assert_eq!(others.join(" ").replace("/api/v4/", ""), "metadata projects/1 user users");
+    // The mock gives the project the number 1, and the proxy looks that up before it forwards the request.
+    assert_eq!(others.join(" ").replace("/api/v4/", ""), "metadata projects/1 projects/1 user users");
     assert!(own.len() > 50, "{own:?}");
     for word in
         ["variables", "token", "hooks", "triggers", "keys", "secure", "export", "integrations", "links", "mirror"]

@@ -220,7 +220,7 @@ fn addon_that_the_host_has_built_for_another_node_is_built_again() {
 fn well_known_command_installs_itself_and_gets_its_registry_unless_that_is_denied() {
     Engine::prepare(Kind::Docker);
     online(Kind::Docker, |engine| {
-        let script = "echo 'select 6 * 7;' | sqlite3; sh -c 'zip -q - /etc/passwd | wc -c' | grep -c .
+        let script = "echo 'select 6 * 7;' | sqlite3 2>&1; sh -c 'zip -q - /etc/passwd | wc -c' | grep -c .
                       python3 -c 'import os; os.execvp(\"go\", [\"go\", \"env\", \"GOPROXY\"])' | cut -d, -f1 >mirror
                       yolo-init policy $(cat mirror) | grep -c 'is allowed: registries'
                       yolo-init favour install nodejs 2>&1";

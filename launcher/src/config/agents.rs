@@ -1,4 +1,4 @@
-//! The description of a coding agent: one of those in `agents/`, or a file of the user's own. docs/agents.md has the format.
+//! The description of a coding agent: one of those in `agents/`, or a file of the user's own. docs/reference/accounts.md has the format.
 
 use super::{
     claude::Values,

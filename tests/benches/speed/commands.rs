@@ -63,7 +63,7 @@ impl Project<'_> {
     }
 
     /// With one sandbox times the scale, in a project of one file.
-    fn list_allow_and_watch(&self) -> [f64; 3] {
+    fn list_allow_and_watch(&self) -> [f64; 4] {
         let yolo = |words: &str| {
             let mut yolo = self.yolo(words);
             yolo.current_dir(&self.engine.project);
@@ -77,12 +77,19 @@ impl Project<'_> {
             eventually("each row is filled", || terminal.screen().matches("no agent").count() >= self.scale);
             start.elapsed().as_secs_f64()
         };
-        let times = in_turns(RUNS, || [seconds(&mut yolo("list")), seconds(&mut yolo("allow one.example")), watch()]);
+        let times = in_turns(RUNS, || {
+            [
+                seconds(&mut yolo("list")),
+                seconds(&mut yolo("allow one.example")),
+                watch(),
+                seconds(self.engine.client().arg("ps")),
+            ]
+        });
         yolo("delete --force").args(names).run().ok();
         times
     }
 
-    fn all(&self) -> [f64; 11] {
+    fn all(&self) -> [f64; 12] {
         projects::with_files(self.engine, &format!("times{}", self.scale), 3000 * self.scale);
         let of_sessions = in_turns(RUNS, || self.diff_and_undo());
         let of_branches = in_turns(3, || self.create_and_fetch());
@@ -106,11 +113,14 @@ pub fn with_ten_times_the_work(report: &mut Report) {
         "`yolo list` | One sandbox",
         "`yolo allow` | The same",
         "`yolo watch`, until each row is filled | The same",
+        "`docker ps` | The same",
     ];
     let rows = (0..names.len()).map(|n| format!("{} | {:.0} ms | {:.0} ms", names[n], usual[n] * 1e3, large[n] * 1e3));
     report.table("commands", "Command | Usual work | Its time | Ten times the work", rows);
     let beside_git = [usual, large].map(|times| (times[1] / times[0]).max(times[3] / times[2]));
     report.compare("`yolo diff`, beside `git status`", beside_git[0].max(beside_git[1]), AtMost(2.0));
+    report.compare("`yolo list` of ten sandboxes, beside `docker ps`", large[8] / large[11], AtMost(2.0));
+    report.compare("`yolo allow` with ten sandboxes, beside `docker ps`", large[9] / large[11], AtMost(2.0));
     let growth = (4..names.len()).map(|n| large[n] / usual[n]).fold(0.0, f64::max);
     report.judge("Any other command, with 10 times the work", growth, " ×", AtMost(10.0));
 }

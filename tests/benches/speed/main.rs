@@ -1,4 +1,4 @@
-//! yolo beside its peers. Arguments choose the parts, and `docs/performance.md` gets their results.
+//! yolo beside its peers. Arguments choose the parts, and `docs/internals/performance.md` gets their results.
 
 mod boot;
 mod commands;
@@ -19,10 +19,11 @@ use std::thread;
 
 type Part = fn(&mut Report);
 
-const PARTS: [(&str, Part); 16] = [
+const PARTS: [(&str, Part); 17] = [
     ("boot", boot::beside_peers),
     ("start", runtimes::start),
     ("workspace", workspace::large_project),
+    ("crossing", workspace::git_and_depth),
     ("history", workspace::long_history),
     ("commands", commands::with_ten_times_the_work),
     ("git", git::pushes),

@@ -2,7 +2,7 @@
 
 use crate::{
     in_turns,
-    report::{Report, Target::AtMost},
+    report::{Report, Target::*},
 };
 use std::{
     io::{BufRead, BufReader, Write},
@@ -65,6 +65,8 @@ pub fn added_time(report: &mut Report) {
     report.table("ports", "Way | Connect, ask, read and close | One download", rows);
     report.judge("Added to a connection by `--publish`", figures[2] - figures[0], " ms", AtMost(2.0));
     report.judge("Added to a connection to `host:PORT`", figures[4] - figures[0], " ms", AtMost(2.0));
+    report.compare("A download through `--publish`, beside direct", figures[3] / figures[1], AtLeast(0.3));
+    report.compare("A download from `host:PORT`, beside direct", figures[5] / figures[1], AtLeast(0.3));
 }
 
 fn measure(Background(client): &mut Background, port: u16) -> Vec<f64> {

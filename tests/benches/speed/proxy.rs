@@ -70,6 +70,7 @@ pub fn beside_peers(report: &mut Report) {
 pub fn under_load(report: &mut Report) {
     let (origin, mut rows) = (Origin::start(), Vec::new());
     let peer = Route::peer("nginx", &origin.bed, &origin.terminating_proxy());
+    let mut last_beside_peer = 0.0;
     let mut measure = |work: String, unit: &str, rounds, run: &dyn Fn(&Route) -> (f64, f64)| {
         let own = Route::own("yolo", origin.bed.boot("allowed.example"));
         let [speed, memory, peers] = in_turns(rounds, || {
@@ -77,6 +78,7 @@ pub fn under_load(report: &mut Report) {
             [speed, memory, run(&peer).0]
         });
         rows.push(format!("{work} | {speed:.0} {unit} | {peers:.0} {unit} | {memory:.0} MiB"));
+        last_beside_peer = speed / peers;
         (speed, memory)
     };
     let downloads = [(1, "/large"), (10, "/huge")].map(|(size, file)| {
@@ -96,6 +98,7 @@ pub fn under_load(report: &mut Report) {
         })
     });
     report.table("load", "Work | yolo | nginx, terminating | yolo's peak RSS", rows);
+    report.compare("1,000 busy connections, beside nginx", last_beside_peer, AtLeast(0.8));
     let [(_, memory), (_, more_memory)] = downloads;
     report.judge("Memory, with 10 times the download", more_memory / memory, " ×", AtMost(1.2));
     // A request waits for those of the other busy connections.

@@ -1,4 +1,4 @@
-//! The results, as the tables and the chart of `docs/performance.md`.
+//! The results, as the tables and the chart of `docs/internals/performance.md`.
 
 use std::{fs, ops::Range, path::Path};
 
@@ -44,7 +44,7 @@ impl Report {
     /// Replaces this report's tables in the page, and its rows among the targets.
     pub fn write(mut self) {
         println!("{}", self.verdicts.concat());
-        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/performance.md");
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/internals/performance.md");
         let mut page = fs::read_to_string(&path).unwrap();
         let mut targets: Vec<_> = page[place_of("targets", &page)].split_inclusive('\n').map(str::to_owned).collect();
         for verdict in self.verdicts {

@@ -31,7 +31,7 @@ pub fn start(report: &mut Report) {
         "Runtime | A bare `run` | With yolo's flags and mounts | `yolo --dry-run` | `yolo exec -- true` | `srt true`";
     report.table("start", head, rows.into_iter().chain([format!("VM, emulated | | | | {vm:.1} s |")]));
     let [bare, .., yolo, _] = times[0].1;
-    report.compare("`yolo exec -- true`, beside a bare `docker run`", yolo / bare, AtMost(1.15));
+    report.compare("`yolo exec -- true`, beside a bare `docker run`", yolo / bare, AtMost(0.85));
     let [.., yolo, srt] = times[2].1;
     report.compare("The same on rootless Podman, beside `srt true`", yolo / srt, AtMost(0.5));
 }

@@ -7,7 +7,10 @@ use crate::{
     runtimes::{bare_run, seconds},
 };
 use std::{
-    fs, thread,
+    fs,
+    io::{BufRead, BufReader, Write},
+    process::Command,
+    thread,
     time::{Duration, Instant},
 };
 use yolo_tests::*;
@@ -36,7 +39,10 @@ pub fn large_project(report: &mut Report) {
     let (round_trip, status) = there_and_back(&engine);
 
     make_files(&engine, &engine.project.join("node_modules"), 270_000);
+    engine.sh("sync");
     let fill = seconds(&mut yolo);
+    engine.sh("sync");
+    let copy_of_modules = seconds(engine.command("cp").args(["-a", "node_modules", "../modules"]));
     engine.sh("sync");
     let [with, without] = in_turns(21, || [&mut yolo, &mut bare].map(seconds));
 
@@ -56,12 +62,17 @@ pub fn large_project(report: &mut Report) {
     let rows = [
         format!("The first copy, of 30,000 files | {first:.2} s | `cp -a`: {copy:.2} s"),
         format!("An edit, there and back | {:.0} ms | `git status`: {:.0} ms", round_trip * 1e3, status * 1e3),
-        format!("The first copy of `node_modules` | {fill:.1} s |"),
+        format!("The first copy of `node_modules` | {fill:.1} s | `cp -a`: {copy_of_modules:.1} s"),
         format!("A later `yolo exec -- true` | {:.0} ms | A bare `docker run`: {:.0} ms", with * 1e3, without * 1e3),
         format!("All of yolo's processes, idle | {idle:.3}% of a core |"),
     ];
     report.table("workspace", "Work | yolo | Peer", rows);
-    report.compare("A start and exit with 300,000 files, beside a bare `docker run`", with / without, AtMost(1.5));
+    report.compare("A start and exit with 300,000 files, beside a bare `docker run`", with / without, AtMost(1.0));
+    report.compare(
+        "The first start with 270,000 files in `node_modules`, beside `cp -a`",
+        fill / copy_of_modules,
+        AtMost(1.0),
+    );
     report.compare("The first copy, beside `cp -a`", first / copy, AtMost(1.5));
     report.compare("An edit's way there and back, beside `git status`", round_trip / status, AtMost(2.0));
     report.judge("An idle session's share of a core", idle, "%", AtMost(0.1));
@@ -94,6 +105,61 @@ while last != 'end':
     fs::write(&question, "end").unwrap();
     session.finish().ok();
     (round_trip, status)
+}
+
+/// The agent runs each line that it is given, and says how long after its end the host had all of it.
+pub fn git_and_depth(report: &mut Report) {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    make_files(&engine, &engine.project.join("src"), 30_000);
+    engine.sh("git config --global gc.auto 0");
+    engine.init_repository();
+    engine.sh("git switch -qc other; git ls-files src | head -n 10000 | xargs sed -i 's/$/ /'; git commit -qam other; git gc -q
+               cp -a . ../other; git switch -q main; cp -a . ../main; cp -a . ../target; git status -s; sync");
+
+    let agent = r#"echo; while read -r line; do TIMEFORMAT=%R; eval "$line"; { time yolo-init copy wait; } 2>&1; done"#;
+    let mut session = Background::start(&mut engine.exec(agent));
+    let mut until_crossed = |line: &str| -> f64 {
+        thread::sleep(Duration::from_millis(500));
+        writeln!(session.0.stdin.as_mut().unwrap(), "{line}").unwrap();
+        BufReader::new(session.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap().parse().unwrap()
+    };
+    let mut branches = ["other", "main"].into_iter().cycle();
+    let [checkout, rsync] = in_turns(6, || {
+        let branch = branches.next().unwrap();
+        let crossed = until_crossed(&format!("git switch -q {branch}"));
+        assert_eq!(engine.sh("git branch --show-current; git --no-optional-locks status -s; sync"), branch);
+        [
+            crossed,
+            seconds(engine.command("rsync").args(["-a", "--exclude=.git", &format!("../{branch}/"), "../target"])),
+        ]
+    });
+    let [commit, status] = in_turns(15, || {
+        let crossed = until_crossed("echo more >>file; git commit -qam more");
+        [crossed, seconds(engine.command("git").args(["--no-optional-locks", "status", "-s"]))]
+    });
+    session.finish().ok();
+
+    let [shallow, deep] = [100, 1000].map(|depth| {
+        engine.sh(&format!("git init -q ~/deep{depth}"));
+        let here = |mut command: Command| seconds(command.current_dir(engine.home.join(format!("deep{depth}"))));
+        in_turns(3, || {
+            here(engine.exec(&format!("mkdir -p {0}; echo text >{0}file", "d/".repeat(depth))));
+            [here(engine.yolo(&["diff"])) + here(engine.yolo(&["undo", "--yes"]))]
+        })[0]
+    });
+    let rows = [
+        format!("A commit, until it shows | {:.0} ms | `git status`: {:.0} ms", commit * 1e3, status * 1e3),
+        format!("A checkout of 10,000 files, until it has crossed | {checkout:.2} s | `rsync -a`: {rsync:.2} s"),
+        format!(
+            "`diff` and `undo` of a tree 1,000 deep | {:.0} ms | One 100 deep: {:.0} ms",
+            deep * 1e3,
+            shallow * 1e3
+        ),
+    ];
+    report.table("crossing", "Work | yolo | Peer", rows);
+    report.compare("A commit until it shows, beside `git status`", commit / status, AtMost(3.0));
+    report.compare("A checkout of 10,000 files, beside `rsync -a`", checkout / rsync, AtMost(2.0));
+    report.judge("`diff` and `undo`, with 10 times the depth", deep / shallow, " ×", AtMost(10.0));
 }
 
 /// The user commits before each start, so that what yolo knows of the repository is never up to date.
