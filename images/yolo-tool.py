@@ -338,7 +338,7 @@ def install_and_run(command: str, environment: dict[str, str]) -> None:
     # Python ignores these signals, and the command would inherit that.
     for number in signal.SIGPIPE, signal.SIGXFSZ:
         signal.signal(number, signal.SIG_DFL)
-    os.execve(installed, [installed, *sys.argv[1:]], environment)
+    os.execve(installed, [str(installed), *sys.argv[1:]], environment)
 
 
 callers_environment = dict(os.environ)

@@ -1,12 +1,11 @@
 //! The ways in for `fuzz/`, to the parsers that this crate keeps to itself.
 
-use crate::model::{self, contacts, dialects};
 use crate::{
-    anthropic,
     credentials::Swap,
     dispatch,
     git::{self, commands::Commands},
     github, gitlab, go,
+    model::{self, contacts, dialects},
     request::Request,
 };
 use futures_util::FutureExt;

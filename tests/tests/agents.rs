@@ -46,8 +46,8 @@ fn with_keys(engine: &Engine, args: &[&str]) -> Command {
 }
 
 fn last_conversation(bed: &Bed, host: &str) -> String {
-    let bodies = bed.web.received(host).into_iter().map(|request| String::from_utf8(request.body).unwrap());
-    bodies.filter(|body| body.contains("<<")).next_back().unwrap()
+    let mut bodies = bed.web.received(host).into_iter().map(|request| String::from_utf8(request.body).unwrap());
+    bodies.rfind(|body| body.contains("<<")).unwrap()
 }
 
 /// `once` runs the agent for one prompt, and `again` does that in its last conversation.
