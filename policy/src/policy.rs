@@ -143,7 +143,9 @@ impl Policy {
     /// The names that the gate resolves ahead of their first use: those that are allowed one by one. Read-only ones are
     /// left out, because they are many and a session uses few of them.
     pub fn names_to_prefetch(&self) -> impl Iterator<Item = &Domain> {
-        let is_wanted = |open: Vec<(Port, &Rule)>| open.iter().any(|(_, rule)| rule.list != List::ReadOnly);
+        let is_wanted = |open: Vec<(Port, &Rule)>| {
+            open.iter().any(|(_, rule)| ![List::ReadOnly, List::Registries].contains(&rule.list))
+        };
         self.allowed.names().filter(move |name| self.ports_of_name(name).is_ok_and(is_wanted))
     }
 

@@ -72,16 +72,17 @@ fn check_session((bed, engine): (&Bed, &Engine), host: &str, once: &[&str], agai
     assert!(!bed.web.saw("touch made"));
 }
 
+/// On a busy machine, Gemini CLI's terminal loses the output of a command that ends at once. So each one sleeps.
 fn check_branch(engine: &Engine, agent: &str) {
     let prompt = |text| with_keys(engine, &["prompt", "work", "--wait", text]).run();
-    with_keys(engine, &["create", "work", "--use", agent, "--prompt", "RUN: echo first"]).run().ok();
+    with_keys(engine, &["create", "work", "--use", agent, "--prompt", "RUN: echo first; sleep 1"]).run().ok();
     assert_eq!(engine.yolo(&["wait", "work", "--timeout", "120"]).run().ok(), "RESULT: first");
-    assert_eq!(prompt("RUN: echo second").ok(), "RESULT: second");
+    assert_eq!(prompt("RUN: echo second; sleep 1").ok(), "RESULT: second");
     let row = &serde_json::from_str::<Value>(&engine.yolo(&["list", "--json"]).run().ok()).unwrap()[0];
     assert_eq!([&row["activity"], &row["last_message"]], ["waiting", "RESULT: second"]);
 
     engine.yolo(&["stop", "work"]).run().ok();
-    assert_eq!(prompt("RUN: echo third").ok(), "RESULT: third");
+    assert_eq!(prompt("RUN: echo third; sleep 1").ok(), "RESULT: third");
     let tmux = Tmux::start(&engine.portable(&engine.yolo(&["attach", "work"])));
     tmux.expect("RESULT: third");
     drop(tmux);

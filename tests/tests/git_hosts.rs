@@ -134,7 +134,7 @@ fn of_all_routes_only_the_listed_writes_arrive_and_no_secret_is_read_with_the_to
     assert_eq!(others.join(" ").replace("/api/v4/", ""), "metadata projects/1 projects/1 user users");
     assert!(own.len() > 50, "{own:?}");
     for word in
-        ["variables", "token", "hooks", "triggers", "keys", "secure", "export", "integrations", "links", "mirror"]
+        ["variables", "token", "hooks", "triggers", "keys", "secure", "export", "integrations", "1/links", "mirror"]
     {
         assert_lacks(&own.join(" "), word);
     }

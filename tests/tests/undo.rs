@@ -10,13 +10,19 @@ const LISTING: &str = "find . -name .git -prune -o -printf '%p %m %y %l\\n' | so
 
 fn reset_and_clean_are_undone(_: &Bed, engine: &Engine) {
     engine.init_repository();
-    engine.sh("echo .env >.gitignore; git add .; git commit -qm two; echo edit >>file; echo PORT=1 >.env
-               mkdir -p notes/empty; echo idea >'notes/a b'; chmod 600 .env; ln -s notes link");
+    engine.sh("echo local.conf >.gitignore; git add .; git commit -qm two; echo edit >>file; echo PORT=1 >local.conf
+               mkdir -p notes/empty; echo idea >'notes/a b'; chmod 600 local.conf; ln -s notes link");
     let before = engine.sh(LISTING);
     let ran = engine.exec("git reset -q --hard HEAD~ && git clean -qfdx").run();
-    for told in
-        ["deleted", "main", "git does not have what it replaced in", ".env", "notes/a b", "yolo diff", "yolo undo"]
-    {
+    for told in [
+        "deleted",
+        "main",
+        "git does not have what it replaced in",
+        "local.conf",
+        "notes/a b",
+        "yolo diff",
+        "yolo undo",
+    ] {
         assert_contains(&ran.stderr, told);
     }
     let diff = engine.yolo(&["diff"]).run().ok();
@@ -24,12 +30,12 @@ fn reset_and_clean_are_undone(_: &Bed, engine: &Engine) {
         assert_contains(&diff, shown);
     }
     assert_contains(&engine.yolo(&["undo"]).run().stderr, "add --yes");
-    assert!(!engine.project.join(".env").exists());
-    assert_contains(&engine.yolo(&["undo", "--yes"]).run().ok(), "restore  .env");
+    assert!(!engine.project.join("local.conf").exists());
+    assert_contains(&engine.yolo(&["undo", "--yes"]).run().ok(), "restore  local.conf");
     assert_eq!(engine.sh(LISTING), before);
 
-    engine.exec("rm -rf .git .env; chmod 0 notes file").run();
-    assert!(!engine.project.join(".env").exists());
+    engine.exec("rm -rf .git local.conf; chmod 0 notes file").run();
+    assert!(!engine.project.join("local.conf").exists());
     engine.yolo(&["undo", "--yes"]).run().ok();
     assert_eq!(engine.sh(LISTING), before);
 }
