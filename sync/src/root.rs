@@ -30,6 +30,17 @@ impl Root {
     }
 
     pub fn directory(&self, path: &RelPath) -> io::Result<OwnedFd> {
+        // Since Linux 5.6 one call does that, whatever the depth.
+        #[cfg(target_os = "linux")]
+        if let known @ (Ok(_) | Err(rustix::io::Errno::NOENT)) = fs::openat2(
+            &self.top,
+            Path::new(".").join(path.as_path()),
+            OFlags::DIRECTORY | OFlags::CLOEXEC,
+            Mode::empty(),
+            fs::ResolveFlags::NO_SYMLINKS,
+        ) {
+            return Ok(known?);
+        }
         let mut names = path.names();
         let first = open_in(&self.top, names.next().unwrap_or(b"."), OFlags::DIRECTORY)?;
         names.try_fold(first, |above, name| open_in(above, name, OFlags::DIRECTORY))

@@ -95,9 +95,11 @@ impl Undo {
     fn keep_only_possible_steps(&mut self, project: &Project, is_selected: &dyn Fn(&Location) -> bool) {
         self.files.retain(|_, [now, wanted]| !Node::are_alike(now.as_ref(), wanted.as_ref()));
         let restored = self.files.iter().filter(|(location, [_, wanted])| wanted.is_some() && is_selected(location));
-        let needed: BTreeSet<_> = restored
-            .flat_map(|(location, _)| location.path.parent().ancestors().map(|path| location.with(path)))
-            .collect();
+        let mut needed = BTreeSet::new();
+        for (location, _) in restored {
+            // The directories above one that is known are known too.
+            location.path.parent().ancestors().all(|path| needed.insert(location.with(path)));
+        }
         self.files.retain(|location, _| is_selected(location) || needed.contains(location));
         for directory in needed {
             let [now, wanted] =
@@ -170,19 +172,15 @@ impl Undo {
         project: &Project,
         is_selected: &dyn Fn(&Location) -> bool,
     ) -> Result<(u64, Vec<String>)> {
-        let directories: BTreeSet<_> = self
-            .files
-            .keys()
-            .flat_map(|it| [it.clone(), it.with(it.path.parent())])
-            .map(|it| it.absolute(&project.workspace))
-            .collect();
+        let directories = BTreeSet::from_iter(self.files.keys().flat_map(|it| [it.clone(), it.with(it.path.parent())]));
         let is_leftover =
             |path: &std::path::PathBuf| path.file_name().is_some_and(|name| is_draft(name.as_encoded_bytes()));
-        let real =
-            directories.iter().filter(|directory| directory.canonicalize().is_ok_and(|real| real == **directory));
+        let has_no_link =
+            |it: &&Location| Root::open(it.root(&project.workspace)).and_then(|root| root.directory(&it.path)).is_ok();
+        let real = directories.iter().filter(has_no_link).map(|it| it.absolute(&project.workspace));
         leftovers::rescue_drafts(
             project,
-            &Vec::from_iter(real.flat_map(|directory| files::children(directory)).filter(is_leftover)),
+            &Vec::from_iter(real.flat_map(|directory| files::children(&directory)).filter(is_leftover)),
         )?;
 
         let _lock = project.lock_checkout()?;
