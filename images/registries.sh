@@ -50,7 +50,7 @@ deno_urls() {
 }
 
 dotnet_urls() {
-    HOME=$PWD dotnet nuget list source --format short | grep -o 'https://[^ ]*'
+    HOME=$PWD dotnet nuget list source --format short | sed -n 's/^E[A-Z]* //p'
 }
 
 go_urls() {

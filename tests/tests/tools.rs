@@ -250,7 +250,7 @@ fn deno_dotnet_and_php_work_with_no_configuration() {
         let ran = engine
             .exec("deno eval 'import odd from \"npm:is-odd\"; console.log(odd(1))'; php -r 'echo 6;'; dotnet run")
             .run();
-        assert_lacks(&ran.stderr, "getting");
+        assert_contains(&ran.stderr, "installing dotnet-sdk");
         assert_eq!(ran.ok(), "true\n67");
         assert_contains(&engine.yolo(&["policy"]).run().ok(), "# dotnet-sdk ");
     });

@@ -2,7 +2,7 @@
 
 use crate::{
     config::Config,
-    host::{git, program},
+    host::{files, git, program},
     state::tools::{Declared, Request, Tool},
 };
 use cap_std::{
@@ -43,8 +43,13 @@ pub fn from_files(files: &BTreeMap<PathBuf, Vec<u8>>) -> Declared {
 /// What the user's checkout declares, where it has not been walked.
 pub fn in_checkout(workspace: &Path) -> Declared {
     let list = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
-    let listing = program::ask(git::command(workspace).args(list)).unwrap_or_default();
-    among(workspace, listing.split('\0').map(Path::new))
+    match program::ask(git::command(workspace).args(list)) {
+        Ok(listing) => among(workspace, listing.split('\0').map(Path::new)),
+        // It is no repository, and only its top is read.
+        Err(_) => {
+            among(workspace, files::children(workspace).iter().filter_map(|path| path.file_name().map(Path::new)))
+        }
+    }
 }
 
 /// What `paths` declare, which are all of the workspace's files, from its top.
