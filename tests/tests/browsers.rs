@@ -2,7 +2,8 @@
 
 use yolo_tests::*;
 
-const POLICY: &str = "mkdir -p ~/.config/yolo; echo 'image.packages = [\"firefox-esr\"]' >~/.config/yolo/config.toml";
+const POLICY: &str = "mkdir -p ~/.config/yolo
+    printf '%s\\n' 'image.packages = [\"firefox-esr\"]' 'workspace.shared = [\"node_modules\"]' >~/.config/yolo/config.toml";
 
 const PLAYWRIGHT_TEST: &str = "const { test, expect } = require('@playwright/test');
 test('page', async ({ page }) => {
@@ -58,7 +59,7 @@ fn browser_tests_run_unedited_and_check_certificates() {
     bed.write("home/project/page.mjs", PUPPETEER_TEST);
 
     let ran = engine.exec("npx playwright install && npx playwright test").run();
-    assert_contains(&ran.stdout, "1 passed");
+    assert!(ran.stdout.contains("1 passed"), "{ran:?}");
     let script = "set -e; PYTHONPATH=node_modules/.python python3 page.py
                   node page.mjs chrome; node page.mjs firefox; chromium --headless --dump-dom https://allowed.example/plain";
     let output = engine.exec(script).run().ok();
