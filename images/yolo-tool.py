@@ -36,6 +36,8 @@ SHARED_STORE = Path("/yolo/tools")
 THIS_SESSION = Path("/tmp/yolo-tool")
 # This comes last in PATH, and has a link to this file for each well-known command.
 ON_DEMAND = Path("/usr/local/lib/yolo/on-demand")
+# It is there only in a sandbox that has a link to the host.
+FAVOURS_SOCKET = Path("/run/yolo/favours.socket")
 # What people call some packages, and the commands of the well-known ones. The launcher fills these in from tools/src, as it puts
 # this file in the image.
 ALIASES: dict[str, str] = {}
@@ -290,7 +292,8 @@ def fill(requests: Path) -> None:
 
 def from_host(source: str, package: str, versions: str, store: Store) -> Tool | None:
     """Has the host open the registries of a well-known package, for which it installs that in the shared store."""
-    if package not in PACKAGE_MANAGERS and not (package in COMMANDS and versions == "*" and SHARED_STORE.is_mount()):
+    is_for_the_store = package in COMMANDS and versions == "*" and SHARED_STORE.is_mount()
+    if not (FAVOURS_SOCKET.exists() and (package in PACKAGE_MANAGERS or is_for_the_store)):
         return None
     say(f"getting {package}")
     if subprocess.run(["/usr/local/bin/yolo-init", "favour", "install", package], check=False).returncode != 0:

@@ -20,7 +20,7 @@ pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Session,
-    /// It is often for a stranger's project, so no file gives it anything of the user's.
+    /// It is often for a stranger's project, so no file gives it anything of the user's but the way to sign in.
     Incognito,
     /// It outlasts the launcher, so it can have nothing that lasts only as long as that.
     Branch,
