@@ -90,10 +90,11 @@ impl Source {
                 Some(Counts { kills, times_at_limit: kills })
             }
             Self::Cgroup(cgroup @ Cgroup { version: Version::V1, .. }) => {
-                // Where swap is limited too, it is the second of these that counts.
-                let failures = ["memory.failcnt", "memory.memsw.failcnt"].map(|file| cgroup.number(file));
+                // Where swap is limited too, Linux 6.18 no longer counts the times at the limit. So the peak has to tell, which
+                // may stop a huge page short.
+                let peak = cgroup.number("memory.max_usage_in_bytes")?;
                 let kills = cgroup.counter("memory.oom_control", "oom_kill")?;
-                Some(Counts { kills, times_at_limit: failures.into_iter().flatten().sum() })
+                Some(Counts { kills, times_at_limit: if peak + 2 * MEBIBYTE >= self.limit()? { kills } else { 0 } })
             }
             Self::Cgroup(cgroup) => Some(Counts {
                 kills: cgroup.counter("memory.events", "oom_kill")?,
