@@ -10,7 +10,8 @@ if [ "${1:-}" = --one ]; then
     case $2 in
     lint) output=$(nice just lint 2>&1) ;;
     units) output=$(cargo test "${all[@]}" --no-fail-fast --lib --bins 2>&1) ;;
-    *) output=$(cargo test "${all[@]}" --no-fail-fast --test "$2" 2>&1) ;;
+    # A test that hangs would otherwise never be named.
+    *) output=$(timeout 1200 cargo test "${all[@]}" --no-fail-fast --test "$2" 2>&1) ;;
     esac || status=1
     printf '%s\n== %s took %d s, with status %d\n' "$output" "$2" $((SECONDS - start)) $status
     exit $status

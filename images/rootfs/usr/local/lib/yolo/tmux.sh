@@ -13,6 +13,9 @@ declare name command prompt resume history input_mark
 # Reports an event, as the agent's hook of that name does.
 note() { yolo-init note <<<"{\"hook_event_name\": \"$1\"}"; }
 
+# Prints one field of what has been reported, if anything has.
+activity() { jq -r ".$1" /run/yolo/activity/activity.json 2>/dev/null || true; }
+
 # Runs the agent with these arguments added to the launcher's. It carries on its last conversation, if it has one.
 run_agent() {
     [ -z "$history" ] || ! compgen -G "$HOME/$history" >/dev/null || command+=("${resume[@]}")
@@ -39,9 +42,11 @@ pane_of_agent() {
     done
 }
 
+is_slash_command() { [[ $(head --bytes=1 /tmp/prompt) == / ]]; }
+
 # Types the prompt into an agent that runs in the pane $2, and whose state is $1.
 paste_prompt() {
-    local pane=$2
+    local pane=$2 reports turn
     # One that is starting takes a paste once it has drawn its input line.
     for _ in {1..300}; do
         ! tmux capture-pane -p -t "$pane" | grep -qF "$input_mark" || break
@@ -53,9 +58,15 @@ paste_prompt() {
     # At the start of the line, an exclamation mark would make it a shell command.
     sed '1s/^!/ !/' /tmp/prompt | tmux load-buffer -b prompt -
     tmux paste-buffer -d -p -b prompt -t "$pane"
-    # An Enter that arrives along with the paste is taken for part of it.
+    # An Enter that the agent reads along with the paste is taken for part of it, and on a busy machine that can be after any
+    # pause. So it is pressed again until a hook reports. None would for a prompt that is queued, or for a slash command.
     sleep 0.5
-    tmux send-keys -t "$pane" Enter
+    reports=$(activity reports)
+    for turn in {0..149}; do
+        ((turn % 30)) || tmux send-keys -t "$pane" Enter
+        [ "$1" != working ] && ! is_slash_command && [ "$(activity reports)" = "$reports" ] || return 0
+        sleep 0.1
+    done
 }
 
 case $1 in
@@ -67,9 +78,9 @@ run-with-prompt)
 prompt)
     # Through a file, since tmux limits a command's length and takes a last semicolon for its own.
     cat >/tmp/prompt
-    state=$(jq -r .state /run/yolo/activity/activity.json 2>/dev/null || true)
+    state=$(activity state)
     # So that `yolo wait` waits from now on. A slash command may start no turn.
-    [[ $(head --bytes=1 /tmp/prompt) == / ]] || note UserPromptSubmit
+    is_slash_command || note UserPromptSubmit
     action=run-with-prompt
     [ ${#prompt[@]} -gt 0 ] || action=run
     if ! tmux has-session -t "$name" 2>/dev/null; then
