@@ -163,7 +163,7 @@ impl Repository {
             thread::sleep(Duration::from_micros(200));
         }
         let now = self.index();
-        let [mut removed, mut added, mut skipped, mut intended] = [const { BString::new(Vec::new()) }; 4];
+        let [mut removed, mut added, mut skipped, mut intended, mut files] = [const { BString::new(Vec::new()) }; 5];
         for FactChange { key, before, after } in changes.iter().filter(|_| now.is_ok()) {
             let (Key::Index(path), Ok(now)) = (key, &now) else { continue };
             if now.get(key) != before.as_ref() {
@@ -182,6 +182,7 @@ impl Repository {
                     _ => added.push_str([mode, b" ", id, &[b' ', stage, b'\t'], &path].concat()),
                 }
                 skipped.push_str(if flag == b'S' { &path[..] } else { b"" });
+                files.push_str(if (flag, stage) == (b'H', b'0') && mode != b"160000" { &path[..] } else { b"" });
             }
         }
         removed.push_str(added);
@@ -191,13 +192,16 @@ impl Repository {
         }
         let skip = ["update-index", "-z", "--skip-worktree", "--stdin"];
         let intend = ["add", "--intent-to-add", "--force", "--pathspec-file-nul", "--pathspec-from-file=-"];
-        for (args, paths) in [(&skip[..], skipped), (&intend[..], intended)] {
+        // Until it has compared them once, much of git takes the files of the new entries for changed. It matches each entry
+        // against each path that it is given, so with many it is quicker to compare all files.
+        let refresh: &[&str] = match changes.len() {
+            ..50 => &["add", "--refresh", "--pathspec-file-nul", "--pathspec-from-file=-"],
+            _ => &["update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh"],
+        };
+        for (args, paths) in [(&skip[..], skipped), (&intend[..], intended), (refresh, files)] {
             // The next look finds what this has left undone.
             let _ = (!paths.is_empty()).then(|| run(&mut self.without_filters(settings, args), &paths));
         }
-        // Until it has compared them once, much of git takes the files of the new entries for changed.
-        let refresh = ["update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh"];
-        let _ = run(&mut self.without_filters(settings, &refresh), b"");
         Ok(())
     }
 
