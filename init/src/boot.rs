@@ -18,7 +18,6 @@ use crate::{
 use anyhow::{Context, Result, bail, ensure};
 use caps::Capability;
 use nix::{
-    errno::Errno,
     sys::{
         signal::{
             Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM},
@@ -132,13 +131,13 @@ pub fn run(command: &[OsString], has_link: bool) -> Result<u8> {
         let _ = serde_json::to_writer(client, &Ok::<(), ()>(()));
         supervisor.watch(link)?;
     }
-    Supervisor::end_all();
-    agent.pids.release();
+    Supervisor::kill_all();
     let status = exit::status(outcome);
-    // What `enter` has started is no child of PID 1's, and may still be dying. Then the host waits for the engine.
-    if has_link && kill(Pid::from_raw(-1), None) == Err(Errno::ESRCH) {
+    if has_link {
         let _ = writeln!(io::stdout(), "{HAS_ENDED}");
     }
+    Supervisor::reap_all();
+    agent.pids.release();
     Ok(status)
 }
 

@@ -15,6 +15,7 @@ use nix::{
 use std::{
     fs::{self, File},
     io::{self, Read, Write},
+    net::Shutdown,
     os::{
         fd::AsFd,
         unix::net::{UnixListener, UnixStream},
@@ -109,8 +110,9 @@ pub fn run() -> Result<u8> {
                 );
             }
             Ok(Some(Served::Looked { .. }) | None) => {}
+            // The launcher waits for the stream's end, which must not wait for the kernel to drop the watches.
+            Ok(Some(Served::Closed)) => return Ok(socket.shutdown(Shutdown::Both).map(|()| 0)?),
             // The launcher says why, or else is gone.
-            Ok(Some(Served::Closed)) => return Ok(0),
             Err(error) if error.downcast_ref().is_some_and(is_closed) => return Ok(0),
             Err(error) => return Err(error),
         }

@@ -37,7 +37,8 @@ pub fn run(server: &[OsString]) -> Result<u8> {
         exit::status(Err(command.exec().into()))
     })?;
     supervisor.watch(server)?;
-    Supervisor::end_all();
+    Supervisor::kill_all();
+    Supervisor::reap_all();
     sync();
     match reboot(RebootMode::RB_POWER_OFF)? {}
 }

@@ -80,11 +80,15 @@ impl Supervisor {
         Ok(Event::AskedToEnd)
     }
 
-    /// Kills and reaps every other process of the sandbox. Only PID 1 may call this.
-    pub fn end_all() {
+    /// No other process of the sandbox runs its program after this. Only PID 1 may call it.
+    pub fn kill_all() {
         assert_eq!(Pid::this().as_raw(), 1);
         // This fails only if no other process is left.
         let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
+    }
+
+    /// Returns once the kernel has freed all that the killed processes had.
+    pub fn reap_all() {
         while sys::wait(0) != Err(Errno::ECHILD) {}
     }
 }

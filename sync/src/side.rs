@@ -25,6 +25,8 @@ use std::{
         unix::fs::MetadataExt,
     },
     path::Path,
+    process::{Command, Stdio},
+    thread,
     time::{Duration, Instant, SystemTime},
 };
 
@@ -116,9 +118,14 @@ impl Side {
         }
     }
 
-    /// Returns the watch. The kernel takes a while to drop one, which can be done on another thread.
-    pub fn stop_watching(&mut self) -> impl Send + use<> {
-        self.watch.take()
+    /// Linux takes some 20 ms to drop a watch, and whoever closes it last waits for that, even in its exit. So it is left to a
+    /// child that lives for a moment.
+    pub fn stop_watching(&mut self) {
+        let Some(Ok(events)) = self.watch.take().map(|watch| watch.as_fd().try_clone_to_owned()) else { return };
+        let mut sleep = Command::new("/bin/sleep");
+        sleep.arg("0.05").current_dir("/").stdin(events).stdout(Stdio::null()).stderr(Stdio::null());
+        // If this fails, the exit only takes longer.
+        let _ = sleep.spawn().map(|mut child| thread::spawn(move || child.wait()));
     }
 
     /// Whether a later look may find more, even if no event comes.

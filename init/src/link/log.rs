@@ -9,11 +9,7 @@ use yolo_protocol::log::Reader;
 
 /// It ends with a last read once the host has closed its half.
 pub async fn send(mut host: DuplexStream) -> Result<()> {
-    // The user's watches may be used up, and then it reads at each pause.
-    let changes = Changes::of(&["."]).ok();
-    let events = changes.as_ref().map(|changes| changes.as_fd().try_clone_to_owned()).transpose()?;
-    let mut events = events.map(pipe::Receiver::from_owned_fd_unchecked).transpose()?;
-    let (mut reader, mut is_last) = (Reader::default(), false);
+    let (mut reader, mut events, mut is_last) = (Reader::default(), None::<pipe::Receiver>, false);
     loop {
         for event in reader.new_events(".".as_ref()) {
             host.write_all((serde_json::to_string(&event)? + "\n").as_bytes()).await?;
@@ -23,12 +19,21 @@ pub async fn send(mut host: DuplexStream) -> Result<()> {
         }
         let change = async {
             tokio::time::sleep(status::PAUSE).await;
-            // A flood takes several reads, and so a few more turns.
-            events.as_mut()?.read(&mut [0; 16 << 10]).await.ok()
+            match &mut events {
+                // A flood takes several reads, and so a few more turns.
+                Some(events) => _ = events.read(&mut [0; 16 << 10]).await,
+                // The kernel is slow to drop a watch, so a quick command gets none. While the user's are used up, the log is
+                // read at each pause.
+                None => events = watch().ok(),
+            }
         };
         is_last = tokio::select! {
             _ = host.read_u8() => true,
-            _ = change => false,
+            () = change => false,
         };
     }
+}
+
+fn watch() -> Result<pipe::Receiver> {
+    Ok(pipe::Receiver::from_owned_fd_unchecked(Changes::of(&["."])?.as_fd().try_clone_to_owned()?)?)
 }

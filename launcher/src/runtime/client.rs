@@ -45,7 +45,7 @@ impl Client {
         (&mut self.output).lines().map_while(Result::ok).any(|line| line == wanted)
     }
 
-    /// Waits for the sandbox's end. Tells whether PID 1 has found all other processes gone.
+    /// Waits for the sandbox's end. Tells whether PID 1 has killed all other processes.
     pub fn has_ended_in_order(&mut self) -> bool {
         self.prints(HAS_ENDED)
     }

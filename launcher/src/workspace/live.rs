@@ -295,8 +295,7 @@ impl Syncer {
         let _ = session.copy.link.send(&Request::Close).and_then(|()| session.copy.link.flush());
         session.copy.drop_fetched();
         for (Lane { share, .. }, generation) in lanes.iter_mut().zip(generations) {
-            let watch = share.side.stop_watching();
-            thread::spawn(move || drop(watch));
+            share.side.stop_watching();
             if share.is_unsaved || share.side.is_unsaved || share.generation != generation {
                 // Without the record, the next start only takes longer.
                 let _ = share.save(generation);

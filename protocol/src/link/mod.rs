@@ -24,7 +24,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 pub const DIRECTORY: &str = "/yolo/private/link";
 pub const SOCKET: &str = "socket";
 
-/// PID 1 prints these lines: once it takes links, and once no other process is left.
+/// PID 1 prints these lines: once it takes links, and once it has killed every other process.
 pub const HAS_BOOTED: &str = "booted";
 pub const HAS_ENDED: &str = "ended";
 

@@ -48,7 +48,9 @@ impl Share {
         rules.fixed.extend(large.into_iter().map(|path| (path, Why::TooLarge)));
         rules.tracked = saved.tracked;
         let mut side = Side::open(&top, saved.known).with_context(|| format!("can't open {top:?}"))?;
-        drop(yolo_sync::may_change_unheard(&top).then(|| side.stop_watching()));
+        if yolo_sync::may_change_unheard(&top) {
+            side.stop_watching();
+        }
         Ok(Self {
             project: project.clone(),
             location: Location {
