@@ -23,7 +23,8 @@ impl TryFrom<BString> for RelPath {
 
     fn try_from(bytes: BString) -> Result<Self, Self::Error> {
         let is_name = |name: &[u8]| !matches!(name, b"" | b"." | b"..") && name.len() <= 1024 && !name.contains(&0);
-        let is_valid = bytes.is_empty() || (bytes.len() <= Self::MAX_BYTES && bytes.split_str("/").all(is_name));
+        let is_valid =
+            bytes.is_empty() || (bytes.len() <= Self::MAX_BYTES && bytes.split(|byte| *byte == b'/').all(is_name));
         if is_valid { Ok(Self(bytes)) } else { Err("this is no relative path") }
     }
 }
@@ -65,7 +66,7 @@ impl RelPath {
 
     /// The path of its directory, and its name there.
     pub fn split(&self) -> (&[u8], &[u8]) {
-        self.0.rsplit_once_str("/").unwrap_or((b"", &self.0))
+        self.0.rfind_byte(b'/').map_or((b"", &self.0), |slash| (&self.0[..slash], &self.0[slash + 1..]))
     }
 
     pub fn name(&self) -> &[u8] {

@@ -68,7 +68,9 @@ impl History {
         let refs = refs(repository)?;
         let has_marks = refs.iter().any(|(_, name)| name == START);
         // Two repositories in the sandbox may each be a remote of the other, so the clone relies on no such remote.
-        let in_sandbox = if has_marks { local_remotes(repository) } else { Vec::new() };
+        let has_remotes = refs.iter().any(|(_, name)| name.starts_with("refs/remotes/"));
+        let in_sandbox = if has_marks && has_remotes { local_remotes(repository) } else { Vec::new() };
+        let checkouts = list_of_worktrees(repository, &refs)?;
         for (id, name) in refs.into_iter().filter(|(_, name)| !in_sandbox.iter().any(|start| name.starts_with(start))) {
             if name.starts_with(FETCHED) {
                 fetched.push(id);
@@ -84,7 +86,7 @@ impl History {
             }
         }
         let (mut worktrees, mut head) = (Vec::new(), String::new());
-        for line in repository.ask(&["worktree", "list", "--porcelain"], b"")?.lines() {
+        for line in checkouts.lines() {
             match line.split_once_str(" ").unwrap_or((line, b"")) {
                 (b"worktree", place) => worktrees.push(place.to_path_lossy().into_owned()),
                 (b"HEAD", id) => head = id.to_str_lossy().into_owned(),
@@ -96,6 +98,8 @@ impl History {
         let shallow = fs::read_to_string(repository.place_of(OwnFile::Shallow)).unwrap_or_default();
         given.splice(..0, shallow.lines().map(str::to_owned));
 
+        let known = BTreeSet::from_iter(&given);
+        named.retain(|(_, id)| !known.contains(id));
         let commits = resolve(repository, named.iter().map(|(_, id)| &**id))?;
         let tips = named.into_iter().zip(commits).filter_map(|((name, _), commit)| Some(Tip { name, commit: commit? }));
         let mut tips: Vec<_> = tips.collect();
@@ -121,6 +125,16 @@ fn refs(repository: &Repository) -> Result<Vec<(String, String)>> {
     let listing = repository.ask(&["for-each-ref", "--format=%(objectname) %(refname)"], b"")?;
     let listing = listing.to_str_lossy();
     Ok(listing.lines().filter_map(|line| line.split_once(' ')).map(|(id, name)| (id.into(), name.into())).collect())
+}
+
+/// Git's list, or nothing if the only checkout is on one of these `refs`.
+fn list_of_worktrees(repository: &Repository, refs: &[(String, String)]) -> Result<BString> {
+    let head = fs::read_to_string(repository.own.join("HEAD")).unwrap_or_default();
+    let is_on_a_branch = refs.iter().any(|(_, name)| head.trim_end().strip_prefix("ref: ") == Some(name));
+    if is_on_a_branch && !repository.common.join("worktrees").exists() {
+        return Ok(BString::default());
+    }
+    repository.ask(&["worktree", "list", "--porcelain"], b"")
 }
 
 /// How the refs start of each remote that is a directory here.
@@ -149,6 +163,9 @@ pub(super) fn resolve<'a>(
     names: impl IntoIterator<Item = &'a str>,
 ) -> Result<Vec<Option<String>>> {
     let questions: String = names.into_iter().map(|name| format!("{name}^{{commit}}\n")).collect();
+    if questions.is_empty() {
+        return Ok(Vec::new());
+    }
     let answers = repository.ask(&["cat-file", "--batch-check=%(objectname)"], questions.as_bytes())?;
     Ok(answers.lines().map(|line| is_id(line).then(|| line.to_str_lossy().into_owned())).collect())
 }

@@ -1,7 +1,7 @@
 //! Reads a repository's facts.
 
 use super::{
-    facts::{Facts, HEADS, IndexEntry, Key, Kind, NAMESPACES, Operation, OwnFile, is_id},
+    facts::{Facts, HEADS, Key, Kind, NAMESPACES, Operation, OwnFile, is_id},
     repository::Repository,
 };
 use crate::path::RelPath;
@@ -53,15 +53,15 @@ impl Repository {
             || rayon::join(|| self.heads(), || self.refs()),
         );
         let (mut facts, settings, mut refs) = (index?, settings?, refs?);
-        facts.append(&mut heads?);
+        facts.extend(heads?);
         // One that is too large is carried on only where it is.
         facts.extend(self.operation().unwrap_or_default().value().map(|value| (Key::Operation, value)));
         if main.is_some() {
             refs.retain(|key, _| matches!(key, Key::Ref(name) if name.starts_with("refs/rewritten/")));
         } else {
-            facts.append(&mut setting_facts(&settings));
+            facts.extend(setting_facts(&settings));
         }
-        facts.append(&mut refs);
+        facts.extend(refs);
         for file in OwnFile::ALL.into_iter().filter(|file| main.is_none() || *file == OwnFile::SparseCheckout) {
             facts.extend(read_file(&self.place_of(file))?.map(|text| (Key::File(file), text)));
         }
@@ -75,8 +75,8 @@ impl Repository {
     pub(super) fn index(&self) -> Result<Facts> {
         let listing = self.ask(&["ls-files", "--stage", "-t", "-z"], b"")?;
         let mut facts = Vec::<(Key, BString)>::new();
-        for (entry, path) in listing.split_str("\0").filter_map(|line| line.split_once_str("\t")) {
-            let Some(key) = RelPath::new(path).map(Key::Index) else { continue };
+        for (entry, path) in listing.split_str("\0").filter_map(|line| Some(line.split_at(line.find_byte(b'\t')?))) {
+            let Some(key) = RelPath::new(&path[1..]).map(Key::Index) else { continue };
             let line = [if entry.starts_with(b"S") { b"S" } else { b"H" }, &entry[1..], b"\n"].concat();
             match facts.last_mut() {
                 Some((last, value)) if *last == key => value.push_str(line),
@@ -98,10 +98,8 @@ impl Repository {
             ],
         ];
         for [blob, tree] in EMPTY {
-            let is_empty = |value: &[u8]| {
-                value.contains_str(blob)
-                    && IndexEntry::all(value).all(|entry| (entry.flag, entry.stage) == (b'H', b'0'))
-            };
+            let ending = format!(" {blob} 0\n");
+            let is_empty = |value: &[u8]| value.starts_with(b"H") && value.ends_with(ending.as_bytes());
             let empty: Vec<_> = facts.iter_mut().filter(|(_, value)| is_empty(value)).collect();
             if empty.is_empty() {
                 continue;

@@ -176,12 +176,12 @@ impl Undo {
         let is_leftover =
             |path: &std::path::PathBuf| path.file_name().is_some_and(|name| is_draft(name.as_encoded_bytes()));
         let has_no_link =
-            |it: &&Location| Root::open(it.root(&project.workspace)).and_then(|root| root.directory(&it.path)).is_ok();
-        let real = directories.iter().filter(has_no_link).map(|it| it.absolute(&project.workspace));
-        leftovers::rescue_drafts(
-            project,
-            &Vec::from_iter(real.flat_map(|directory| files::children(&directory)).filter(is_leftover)),
-        )?;
+            |it: &Location| Root::open(it.root(&project.workspace)).and_then(|root| root.directory(&it.path)).is_ok();
+        let leftovers_in = |directory: &Location| {
+            let all = files::children(&directory.absolute(&project.workspace));
+            Vec::from_iter(all.into_iter().filter(|path| is_leftover(path) && has_no_link(directory)))
+        };
+        leftovers::rescue_drafts(project, &Vec::from_iter(directories.iter().flat_map(leftovers_in)))?;
 
         let _lock = project.lock_checkout()?;
         let mut lander = Lander::new(Journal::create(&project.state, None)?, false);
