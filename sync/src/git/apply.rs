@@ -192,15 +192,19 @@ impl Repository {
         }
         let skip = ["update-index", "-z", "--skip-worktree", "--stdin"];
         let intend = ["add", "--intent-to-add", "--force", "--pathspec-file-nul", "--pathspec-from-file=-"];
+        let with_paths = |args: &[&str], paths: &[u8]| {
+            paths.is_empty() || run(&mut self.without_filters(settings, args), paths).is_ok()
+        };
+        // The next look finds what these have left undone.
+        with_paths(&skip, &skipped);
+        with_paths(&intend, &intended);
         // Until it has compared them once, much of git takes the files of the new entries for changed. It matches each entry
         // against each path that it is given, so with many it is quicker to compare all files.
-        let refresh: &[&str] = match changes.len() {
-            ..50 => &["add", "--refresh", "--pathspec-file-nul", "--pathspec-from-file=-"],
-            _ => &["update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh"],
-        };
-        for (args, paths) in [(&skip[..], skipped), (&intend[..], intended), (refresh, files)] {
-            // The next look finds what this has left undone.
-            let _ = (!paths.is_empty()).then(|| run(&mut self.without_filters(settings, args), &paths));
+        if changes.len() > 50
+            || !with_paths(&["add", "--refresh", "--pathspec-file-nul", "--pathspec-from-file=-"], &files)
+        {
+            let refresh = ["update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh"];
+            let _ = run(&mut self.without_filters(settings, &refresh), b"");
         }
         Ok(())
     }
