@@ -179,6 +179,14 @@ fn trust_shows_what_opens_the_host_last_and_only_then_it_applies() {
 }
 
 #[test]
+fn projects_policy_that_cannot_be_read_stops_the_start_before_it_is_trusted_too() {
+    let user = User::new().install("docker", DOCKER);
+    user.write("project/.yolo.toml", "workspace.hide = ['customers']\nnetwork.deny\u{a0}= []");
+    let text = user.transcript(&["--dry-run"]);
+    assert!(text.contains("correct or remove it") && text.contains("line 2") && !text.contains("docker run"), "{text}");
+}
+
+#[test]
 fn dry_runs() {
     let user = User::new().install("docker", DOCKER).install("podman", PODMAN).install("container", APPLE);
     let text = user.transcript(&[

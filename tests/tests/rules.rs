@@ -39,7 +39,8 @@ fn agent_cannot_shed_the_restrictions_by_moving_the_git_directory() {
     engine.init_repository();
     engine.sh(DENY);
     engine.yolo(&["trust", "--yes"]).run().ok();
-    engine.exec("rm .yolo.toml; mkdir inner; mv .git inner; echo gitdir: inner/.git >.git").run().ok();
+    engine.sh("rm .yolo.toml");
+    engine.exec("mkdir inner; mv .git inner; echo gitdir: inner/.git >.git").run().ok();
     assert_eq!(engine.exec(FETCH).env("YOLO_EXTRA_DOMAINS", "*").run().ok(), "refused");
     assert!(!bed.resolver.saw("unlisted"));
 }
@@ -200,6 +201,11 @@ fn new_clone_hides_and_denies_before_it_is_trusted_and_its_second_remote_gets_no
     );
     let lines = "ls; yolo-init policy | grep -E '^(deny +github|allow +unlisted|repository|readable .*private)' | awk '{print $1}' | sort -u | xargs";
     assert_eq!(engine.exec(lines).run().ok(), "file\ndeny repository");
+    // The file is not trusted, so only the guard on it keeps the agent from shedding these.
+    for script in [": >.yolo.toml", "rm .yolo.toml"] {
+        engine.exec(script).run().ok();
+        assert_eq!(engine.exec(lines).run().ok(), "file\ndeny repository");
+    }
     engine.yolo(&["trust", "--yes"]).run().ok();
     assert_eq!(engine.exec(lines).run().ok(), "file\nallow deny readable repository");
 }

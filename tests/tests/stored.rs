@@ -20,11 +20,12 @@ fn state_of_the_first_release_opens_whole(bed: &Bed, engine: &Engine) {
     assert!(reviewed.contains(".mcp.json"), "what was set aside: {reviewed}");
     assert!(reviewed.contains("tasks.json"), "what the power cut left: {reviewed}");
 
-    let script = "cat ~/note; curl -s https://unlisted.example https://allowed.example; rm .yolo.toml";
+    let script = "cat ~/note; curl -s https://unlisted.example https://allowed.example";
     let first_session =
         first_release::in_its_project(engine.exec(script)).env("YOLO_EXTRA_DOMAINS", "unlisted.example").run();
     let said = first_session.stderr.clone();
     assert_eq!(first_session.ok(), "kept\nhello from allowed.example");
+    engine.sh(&format!("rm {}/project/.yolo.toml", first_release::HOME));
     let policy = yolo(&["policy"]).ok();
     for kept in ["unlisted.example", "docs.example", "github.com/team/name"] {
         assert!(policy.contains(kept), "{kept}: {policy}");

@@ -10,7 +10,7 @@ use crate::{
         trust::{Remotes, TrustRecord},
     },
 };
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 use std::{collections::BTreeSet, path::Path};
 use yolo_policy::{Content, Layer, List, Repository, SandboxTable, Workspace};
@@ -27,20 +27,9 @@ pub struct ProjectFile {
 
 impl ProjectFile {
     pub fn read(project: &Project) -> Result<Option<Self>> {
-        let path = project.workspace.join(FILE);
-        if path.symlink_metadata().is_err() {
-            return Ok(None);
-        }
-        let read = |path: &Path| {
-            let is_own = path.is_file() && real_path(path).starts_with(&project.workspace);
-            ensure!(is_own, "{path:?} is not a file in the project");
-            Ok(policy_file::read_text(path)?.replace("\r\n", "\n"))
-        };
-        let text = read(&path)?;
-        let layer = Layer::from_toml(FILE, &text)?;
+        let Some((text, layer)) = read_policy(project)? else { return Ok(None) };
         project_limits::check_has_no_command(&layer)?;
-        let dockerfile =
-            layer.content.image.dockerfile.as_ref().map(|path| read(&project.workspace.join(path))).transpose()?;
+        let dockerfile = layer.content.image.dockerfile.as_ref().map(|path| read_text(project, path)).transpose()?;
         let hash = format!("{:x}", Sha256::digest(serde_json::to_vec(&(text, &dockerfile))?));
         Ok(Some(Self { layer, dockerfile, hash }))
     }
@@ -48,6 +37,24 @@ impl ProjectFile {
     fn hash_and_limits(&self) -> (String, Content) {
         (self.hash.clone(), restrictions(self.layer.content.clone()))
     }
+}
+
+fn read_policy(project: &Project) -> Result<Option<(String, Layer)>> {
+    if project.workspace.join(FILE).symlink_metadata().is_err() {
+        return Ok(None);
+    }
+    let text = read_text(project, FILE)?;
+    let layer = Layer::from_toml(FILE, &text)?;
+    Ok(Some((text, layer)))
+}
+
+fn read_text(project: &Project, name: impl AsRef<Path>) -> Result<String> {
+    let path = project.workspace.join(name);
+    ensure!(
+        path.is_file() && real_path(&path).starts_with(&project.workspace),
+        "{path:?} is not a file in the project"
+    );
+    Ok(policy_file::read_text(&path)?.replace("\r\n", "\n"))
 }
 
 /// All of a policy file that restricts the agent.
@@ -104,7 +111,10 @@ impl Trusted {
         if !remotes.push.iter().all(|url| record.remotes.push.contains(url)) {
             say("this project's push remote is new, and the agent can't push to it. To let it: yolo trust");
         }
-        let file = file_if_trusted(&record, project)?;
+        let (file, closings) = match record.policies.is_empty() {
+            true => (None, closings_of_untrusted_file(project)?),
+            false => (trusted_file(&record, project)?, None),
+        };
         let is_newly_in_use = file.as_ref().is_some_and(|file| !record.limits.contains_key(&file.hash));
         if (stored.is_none() || is_newly_in_use) && !dry_run && project.scratch.is_none() {
             let lock = TrustRecord::lock(project)?;
@@ -116,7 +126,7 @@ impl Trusted {
         let limits =
             record.limits.into_values().map(|content| Layer { source: format!("{FILE}, as you trusted it"), content });
         let (layer, dockerfile) = file.map_or((None, None), |file| (Some(file.layer), file.dockerfile));
-        let mut layers = Vec::from_iter(layer.is_none().then(|| closings_of_untrusted_file(project)).flatten());
+        let mut layers = Vec::from_iter(closings);
         layers.extend(hosts_of(&remotes));
         for around in project.enclosing.iter().filter(|around| around.shared_state != project.shared_state) {
             let its_limits = TrustRecord::load(around)?.unwrap_or_default().limits.into_values();
@@ -145,17 +155,12 @@ fn with_strictest_settings(mut versions: Vec<Layer>) -> Result<Vec<Layer>> {
     Ok(versions)
 }
 
-fn file_if_trusted(record: &TrustRecord, project: &Project) -> Result<Option<ProjectFile>> {
+fn trusted_file(record: &TrustRecord, project: &Project) -> Result<Option<ProjectFile>> {
     match ProjectFile::read(project) {
-        Ok(None) => return Ok(None),
-        Ok(Some(file)) if record.policies.contains(&file.hash) => return Ok(Some(file)),
-        _ => ensure!(
-            record.policies.is_empty(),
-            "this project's {FILE} has changed since you trusted it. To see it: yolo trust"
-        ),
+        Ok(None) => Ok(None),
+        Ok(Some(file)) if record.policies.contains(&file.hash) => Ok(Some(file)),
+        _ => bail!("this project's {FILE} has changed since you trusted it. To see it: yolo trust"),
     }
-    say(&format!("this project's {FILE} is not trusted, so only its `hide` and `deny` count. To see it: yolo trust"));
-    Ok(None)
 }
 
 /// A credential for one of these makes no write but a push, whether or not its remote is trusted.
@@ -168,14 +173,16 @@ fn hosts_of(remotes: &Remotes) -> Option<Layer> {
 }
 
 /// These two can open nothing, whoever has written them. A team's must hold from the first session in a new clone.
-fn closings_of_untrusted_file(project: &Project) -> Option<Layer> {
-    let mut content = ProjectFile::read(project).ok()??.layer.content;
+fn closings_of_untrusted_file(project: &Project) -> Result<Option<Layer>> {
+    let advice = || format!("this project's {FILE} may hide a file or deny a host, so correct or remove it");
+    let Some((_, Layer { mut content, .. })) = read_policy(project).with_context(advice)? else { return Ok(None) };
+    say(&format!("this project's {FILE} is not trusted, so only its `hide` and `deny` count. To see it: yolo trust"));
     let denied = content.network.remove(&List::Deny).unwrap_or_default();
     let mut layer = Layer::of_list(&format!("{FILE}, which is not trusted"), List::Deny, denied);
     // A pattern with a `!` would take back one of the user's own.
     layer.content.workspace.hide =
         content.workspace.hide.into_iter().filter(|it| !it.trim_start().starts_with('!')).collect();
-    Some(layer)
+    Ok(Some(layer))
 }
 
 pub fn current_remotes(project: &Project) -> Remotes {

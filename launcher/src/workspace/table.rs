@@ -22,6 +22,7 @@ const fn row(paths: &'static str, reason: &'static str) -> Row {
 const ROWS: &[Row] = &[
     // An agent's checkouts and locks
     Row { paths: ".claude/worktrees/ .claude/scheduled_tasks.lock .gemini/worktrees/ .kilo/worktrees/", reason: None },
+    row(".yolo.toml", "yolo takes what to hide and deny from here, even before you have trusted it."),
     // Coding agents
     row(".claude/settings.json .claude/settings.local.json .mcp.json", "Claude Code runs the hooks and servers named here."),
     row(".claude/hooks/", "Claude Code runs these hooks."),
