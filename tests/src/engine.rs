@@ -96,10 +96,11 @@ impl Engine {
             ));
         }
         if matches!(kind, Kind::RootlessPodman | Kind::RootlessDocker) {
+            sh(&format!("chown {uid}:{uid} {storage}"));
+        }
+        if matches!(kind, Kind::RootlessPodman | Kind::RootlessDocker | Kind::RemappedDocker) {
             // Most systems let any user open this device.
-            sh(&format!(
-                "chown {uid}:{uid} {storage}; mknod -m 666 /run/tun c 10 200; mount --bind /run/tun /dev/net/tun"
-            ));
+            sh("mknod -m 666 /run/tun c 10 200; mount --bind /run/tun /dev/net/tun");
         }
         let docker = (!kind.is_podman()).then(|| Docker::start(kind, directory, &home, &storage));
         let mut engine = Self { kind, uid, home, project, docker, _storage: taken };
