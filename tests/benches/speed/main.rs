@@ -12,6 +12,7 @@ mod projects;
 mod proxy;
 mod report;
 mod runtimes;
+mod vm;
 mod workspace;
 
 use report::Report;
@@ -19,11 +20,12 @@ use std::thread;
 
 type Part = fn(&mut Report);
 
-const PARTS: [(&str, Part); 17] = [
+const PARTS: [(&str, Part); 18] = [
     ("boot", boot::beside_peers),
     ("start", runtimes::start),
     ("workspace", workspace::large_project),
     ("crossing", workspace::git_and_depth),
+    ("vm", vm::copy_beside_a_share),
     ("history", workspace::long_history),
     ("commands", commands::with_ten_times_the_work),
     ("git", git::pushes),
