@@ -12,7 +12,7 @@ cd "$copy"
 
 all=(--quiet --locked --workspace --exclude yolo-fuzz)
 flag_for() { if [ "$1" = lib ]; then echo --lib; else echo "--test=$1"; fi; }
-passes() { timeout 600 cargo test "${all[@]}" "$(flag_for "$1")" -- --exact "$2" >test.log 2>&1; }
+passes() { timeout 600 cargo test "${all[@]}" "$(flag_for "$1")" -- --include-ignored --exact "$2" >test.log 2>&1; }
 
 # Each test must pass with its guard in place, or its failure without the guard would prove nothing.
 cargo build "${all[@]}" --bins --tests

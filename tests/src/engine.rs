@@ -371,15 +371,15 @@ pub fn online<T: Send>(kind: Kind, work: impl FnOnce(&Engine) -> T + Send) -> T 
 }
 
 /// Makes a test of each `fn(&Bed, &Engine)` for each runtime. To keep `just test` short, it runs most on Docker alone.
-/// Those after `short:` run on all runtimes but the emulated VM, and those after `always:` on that too.
+/// Those after `short:` also run on rootless Podman and on the stand-in for Apple's `container`.
 #[macro_export]
 macro_rules! on_every_runtime {
-    ($($test:ident),* $(; short: $($short:ident),*)? $(; always: $always:ident)? $(,)?) => {
-        $crate::on_every_runtime!(@ docker, Docker, $($test)* $($($short)*)? $($always)?);
-        $crate::on_every_runtime!(@ podman, Podman, $(#[ignore = "`just test-all` runs it"] $test)* $($($short)*)? $($always)?);
-        $crate::on_every_runtime!(@ rootless_podman, RootlessPodman, $(#[ignore = "`just test-all` runs it"] $test)* $($($short)*)? $($always)?);
-        $crate::on_every_runtime!(@ apple, Apple, $(#[ignore = "`just test-all` runs it"] $test)* $($($short)*)? $($always)?);
-        $crate::on_every_runtime!(@ vm, Vm, $(#[ignore = "`just test-all` runs it"] $test)* $($(#[ignore = "`just test-all` runs it"] $short)*)? $($always)?);
+    ($($test:ident),* $(; short: $($short:ident),*)? $(,)?) => {
+        $crate::on_every_runtime!(@ docker, Docker, $($test)* $($($short)*)?);
+        $crate::on_every_runtime!(@ rootless_podman, RootlessPodman, $(#[ignore = "`just test-all` runs it"] $test)* $($($short)*)?);
+        $crate::on_every_runtime!(@ apple, Apple, $(#[ignore = "`just test-all` runs it"] $test)* $($($short)*)?);
+        $crate::on_every_runtime!(@ podman, Podman, $(#[ignore = "`just test-all` runs it"] $test)* $($(#[ignore = "`just test-all` runs it"] $short)*)?);
+        $crate::on_every_runtime!(@ vm, Vm, $(#[ignore = "`just test-all` runs it"] $test)* $($(#[ignore = "`just test-all` runs it"] $short)*)?);
     };
     (@ $module:ident, $kind:ident, $($(#[$attribute:meta])* $test:ident)*) => {
         mod $module {
@@ -394,12 +394,12 @@ macro_rules! on_every_runtime {
 }
 
 /// Makes a test of each `fn(&Bed, &Engine)` for each Docker that can't use the user's files. `just test` runs only
-/// those after `short:`.
+/// those after `short:`, and only on the two that need no image of their own.
 #[macro_export]
 macro_rules! on_every_other_docker {
     ($($test:ident),* $(; short: $($short:ident),*)? $(,)?) => {
-        $crate::on_every_runtime!(@ rootless, RootlessDocker, $(#[ignore = "`just test-all` runs it"] $test)* $($($short)*)?);
-        $crate::on_every_runtime!(@ remapped, RemappedDocker, $(#[ignore = "`just test-all` runs it"] $test)* $($($short)*)?);
+        $crate::on_every_runtime!(@ rootless, RootlessDocker, $(#[ignore = "`just test-all` runs it"] $test)* $($(#[ignore = "`just test-all` runs it"] $short)*)?);
+        $crate::on_every_runtime!(@ remapped, RemappedDocker, $(#[ignore = "`just test-all` runs it"] $test)* $($(#[ignore = "`just test-all` runs it"] $short)*)?);
         $crate::on_every_runtime!(@ remote, RemoteDocker, $(#[ignore = "`just test-all` runs it"] $test)* $($($short)*)?);
         $crate::on_every_runtime!(@ desktop, DockerInVm, $(#[ignore = "`just test-all` runs it"] $test)* $($($short)*)?);
     };

@@ -27,7 +27,8 @@ fn start() -> (Bed, Engine) {
         Engine::prepare(Kind::Docker);
         online(Kind::Docker, |engine| {
             set_up(engine);
-            for name in ["codex", "gemini", "opencode", "qwen"] {
+            let is_for_all = std::env::args().any(|arg| arg.ends_with("-ignored"));
+            for name in ["codex", "gemini", "opencode"].into_iter().chain(is_for_all.then_some("qwen")) {
                 assert_contains(&engine.yolo(&[name, "--version"]).run().ok(), ".");
             }
         });
@@ -103,6 +104,7 @@ fn codex_works_in_a_session_and_in_a_branch_sandbox() {
 }
 
 #[test]
+#[ignore = "`just test-all` runs it"]
 fn gemini_works_in_a_session_and_in_a_branch_sandbox() {
     let (bed, engine) = start();
     let both @ (bed, engine) = (&bed, &engine);
@@ -118,6 +120,7 @@ fn gemini_works_in_a_session_and_in_a_branch_sandbox() {
 }
 
 #[test]
+#[ignore = "`just test-all` runs it"]
 fn opencode_works_in_a_session_and_in_a_branch_sandbox() {
     let (bed, engine) = start();
     let both @ (_, engine) = (&bed, &engine);
@@ -132,6 +135,7 @@ fn opencode_works_in_a_session_and_in_a_branch_sandbox() {
 }
 
 #[test]
+#[ignore = "`just test-all` runs it"]
 fn agent_that_the_docs_describe_works() {
     let (bed, engine) = start();
     write(&engine, ".qwen/QWEN.md", "Always whistle.");

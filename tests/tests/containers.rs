@@ -40,7 +40,7 @@ macro_rules! on_each {
 mod compose_works_and_each_promise_holds_in_a_container {
     on_each!(
         on_docker: Docker,
-        on_rootless_podman: RootlessPodman,
+        #[ignore = "`just test-all` runs it"] on_rootless_podman: RootlessPodman,
         #[ignore = "`just test-all` runs it"] on_podman: Podman,
         #[ignore = "`just test-all` runs it"] on_rootless_docker: RootlessDocker,
         #[ignore = "`just test-all` runs it"] on_remapped_docker: RemappedDocker,

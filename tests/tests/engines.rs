@@ -25,8 +25,7 @@ on_every_runtime!(
     signal_reaches_the_agent,
     interactive_claude_needs_no_dialog_and_survives_resize_ctrl_z_and_ctrl_c,
     user_grants_and_the_log_outlives_the_sandbox;
-    short: sandbox_is_gone_after_the_launcher_is_killed;
-    always: each_promise_holds
+    short: sandbox_is_gone_after_the_launcher_is_killed, each_promise_holds
 );
 on_every_other_docker!(each_promise_holds, streams_and_exit_status_come_through, signal_reaches_the_agent);
 
@@ -289,6 +288,7 @@ fn plain_docker_run_without_the_flags_fails_closed() {
 }
 
 #[test]
+#[ignore = "`just test-all` runs it"]
 fn what_root_lands_in_a_users_workspace_is_that_users() {
     let (_bed, engine) = Engine::with_bed(Kind::Podman);
     sh(&format!("cd {:?}; touch theirs; chown 1000:1000 theirs; chown 5000:5000 .; chmod 755 .", engine.project));
@@ -298,6 +298,7 @@ fn what_root_lands_in_a_users_workspace_is_that_users() {
 }
 
 #[test]
+#[ignore = "`just test-all` runs it"]
 fn project_in_roots_directory_works_with_a_home_elsewhere() {
     let (bed, engine) = Engine::with_bed(Kind::Podman);
     sh(&format!("cd {:?}; mkdir -m 700 root root/project; touch root/key; mount --bind root /root", bed.path()));

@@ -194,6 +194,7 @@ fn agent_reaches_nothing_of_the_cluster() {
 }
 
 #[test]
+#[ignore = "`just test-all` runs it"]
 fn work_grants_and_denies_outlast_the_pod_and_the_kubelet() {
     let _alone = IN_USE.write().unwrap_or_else(PoisonError::into_inner);
     let cluster = Cluster::join();
@@ -224,6 +225,7 @@ fn work_grants_and_denies_outlast_the_pod_and_the_kubelet() {
 }
 
 #[test]
+#[ignore = "`just test-all` runs it"]
 fn sandbox_carries_on_without_the_api_server_and_gets_the_deny_that_it_missed() {
     let _alone = IN_USE.write().unwrap_or_else(PoisonError::into_inner);
     let cluster = Cluster::join();
@@ -264,6 +266,7 @@ fn sandbox_carries_on_without_the_api_server_and_gets_the_deny_that_it_missed() 
 }
 
 #[test]
+#[ignore = "`just test-all` runs it"]
 fn second_machine_has_the_users_sandboxes_and_another_user_has_none() {
     let (cluster, first, _in_use) = alices_machine();
     let (second, bobs) = (cluster.machine("alice", &first.namespace), cluster.machine("bob", &first.namespace));
@@ -343,6 +346,7 @@ print(count, flush=True)";
 }
 
 #[test]
+#[ignore = "`just test-all` runs it"]
 fn settings_plugins_tools_and_ports_work_in_a_pod_that_has_restarted() {
     const STORE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/tools-for-kubernetes");
     const WANTED: &str = "mkdir -p ~/.config/yolo; printf '[tools]\\njust = \"*\"\\n' >>~/.config/yolo/config.toml";
@@ -420,6 +424,7 @@ fn quota_is_explained() {
 }
 
 #[test]
+#[ignore = "`just test-all` runs it"]
 fn missing_storage_class_is_explained() {
     for (class, cause) in [("fast", "\"fast\" not found"), ("", "no storage class")] {
         assert_fails(
@@ -440,6 +445,7 @@ fn image_that_cannot_be_pulled_is_explained_and_pushed_again() {
 }
 
 #[test]
+#[ignore = "`just test-all` runs it"]
 fn image_for_another_architecture_is_explained() {
     assert_fails(
         |_, machine| _ = machine.sh("sed -i -E 's/\"a..64\"/\"s390x\"/' ~/.local/state/yolo/pushed/*"),
@@ -449,6 +455,7 @@ fn image_for_another_architecture_is_explained() {
 }
 
 #[test]
+#[ignore = "`just test-all` runs it"]
 fn pod_that_fits_no_node_is_explained() {
     assert_fails(|_, _| (), &["--cpus", "9999"], &["Insufficient cpu", "Ask for less"]);
 }
@@ -485,6 +492,7 @@ fn boot_that_fails_is_explained() {
 }
 
 #[test]
+#[ignore = "`just test-all` runs it"]
 fn agent_that_was_working_carries_on_in_the_next_pod_and_a_colleague_with_the_same_name_does_not_get_it() {
     let (cluster, machine, _in_use) = alices_machine();
     machine.yolo(&["create", "b", "--prompt", "RUN: touch evicted-turn; sleep 600"]).run().ok();

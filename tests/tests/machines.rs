@@ -53,6 +53,7 @@ fn docker_from_snap_is_refused_with_what_to_use_instead() {
 }
 
 #[test]
+#[ignore = "`just test-all` runs it"]
 fn image_gets_the_same_certificates_from_fedoras_bundle() {
     let (_bed, engine) = Engine::with_bed(Kind::Podman);
     let on_debian = engine.image();
@@ -64,6 +65,7 @@ fn image_gets_the_same_certificates_from_fedoras_bundle() {
 }
 
 #[test]
+#[ignore = "`just test-all` runs it"]
 fn podman_with_no_list_of_registries_knows_where_the_base_image_is() {
     let (bed, engine) = Engine::with_bed(Kind::Podman);
     sh("rm -rf /etc/containers/registries.conf.d; : >/etc/containers/registries.conf");
@@ -74,6 +76,7 @@ fn podman_with_no_list_of_registries_knows_where_the_base_image_is() {
 
 /// Root's agent has uid 1000, which is `node` in the image.
 #[test]
+#[ignore = "`just test-all` runs it"]
 fn ssh_reads_yolos_settings_as_a_user_that_the_image_has() {
     assert_ssh_reads_yolos_settings(Kind::Podman, 1000);
 }
