@@ -313,11 +313,15 @@ fn work_of_a_killed_session_is_offered_without_the_flag_too_and_images_count_in_
     let size = report.lines().find_map(|line| line.split_once("copies and caches")?.1.trim().strip_suffix(" MiB"));
     assert!(size.unwrap().parse::<f64>().unwrap() > 100.0, "{report}");
     engine.wait_until_no_container_is_left();
+    // The newest of yolo's images need not be a sandbox's.
+    let other = "localhost/yolo:0123456789abcdef";
+    engine.sh(&format!("tar -c -T /dev/null | docker import - {other}"));
     engine.sh("mkdir ~/other; cd ~/.local/state/yolo; touch -d '2 days ago' projects/project-*/homes/* used/__tidy");
     engine.exec("true").current_dir(engine.home.join("other")).run().ok();
     let left = "cd $(docker info --format '{{.DockerRootDir}}')/volumes/yolo-disk-*/_data/.local/share/yolo-containers
                 ls programs docker; cat docker/volumes/kept/_data/table";
     eventually("the images are dropped", || sh(left) == "docker:\nvolumes\n\nprograms:\nrows");
+    engine.sh(&format!("docker rmi {other}"));
 }
 
 #[test]

@@ -113,8 +113,13 @@ impl<Runtime: Volumes> Disks for Runtime {
             let volumes = self.volumes()?.into_iter().filter(|volume| volume.starts_with(&disk.name));
             let mount = |name| Mount { target: Path::new("/volumes").join(&name), source: name, writable: true };
             let volumes = Vec::from_iter(volumes.map(PathBuf::from).map(mount));
-            let (newest, _) = self.images().into_iter().next().context("there is no image of yolo's")?;
-            program::ask(&mut self.with_volumes(&volumes, &newest, &[DISK_SCRIPT, "drop-images"])?)?;
+            let drop_with =
+                |image: &str| program::ask(&mut self.with_volumes(&volumes, image, &[DISK_SCRIPT, "drop-images"])?);
+            // The newest may be the one that a VM boots from, which lacks the script.
+            self.images()
+                .iter()
+                .find_map(|(image, _)| drop_with(image).ok())
+                .context("no image of yolo's can drop them")?;
         }
         Ok(true)
     }
