@@ -93,8 +93,8 @@ pub fn under_load(report: &mut Report) {
         })
     });
     let busy = [100, 1000].map(|count| {
-        measure(format!("{count} busy connections"), "requests/s", 3, &|route| {
-            (route.requests(count, 10), route.memory())
+        measure(format!("{count} busy connections"), "requests/s", 1, &|route| {
+            (route.requests(count, 20), route.memory())
         })
     });
     report.table("load", "Work | yolo | nginx, terminating | yolo's peak RSS", rows);
