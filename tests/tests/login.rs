@@ -61,7 +61,10 @@ fn first_run_signs_in_and_claude_then_works_on_that_login() {
     tmux.expect("RESULT: 42");
     tmux.enter("/login");
     tmux.expect("run `yolo login` in another terminal");
+    // The terminal's hang-up goes to this session, and not to the sign-in's, which would end yolo on the spot.
     drop(tmux);
+    let runs = engine.home.join(".local/state/yolo/run");
+    eventually("the session has cleaned up", || fs::read_dir(&runs).unwrap().count() == 0);
     assert_eq!(engine.yolo(&["-p", "hi"]).run().ok(), "NOTED");
     assert_eq!(subscription.account().grants, ["authorization_code"]);
     assert!(!engine.home.join(".claude/.credentials.json").exists());

@@ -27,6 +27,8 @@ const MAX_ANSWER_BYTES: usize = 1 << 20;
 /// The script that hands an image to Claude Code, and removes it soon after.
 const CLIPBOARDS_STAND_IN: &str = "/usr/local/bin/xclip";
 const CTRL_C: u8 = 3;
+/// Signals come to the whole process, so only the newest `Foreground` catches them.
+static CATCHING: Mutex<Option<iterator::Handle>> = Mutex::new(None);
 
 /// It fails from its deadline on, whatever the other end sends.
 pub struct TimedReader {
@@ -115,6 +117,9 @@ impl Foreground {
     pub fn catch_signals(&self, give_up: impl FnOnce() + Send + 'static) -> Result<()> {
         let (mut signals, own) =
             (iterator::Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGWINCH])?, self.clone());
+        if let Some(earlier) = CATCHING.lock().expect("it does not panic").replace(signals.handle()) {
+            earlier.close();
+        }
         thread::spawn(move || {
             let (mut give_up, mut gave_up) = (Some(give_up), None::<Instant>);
             for signal in &mut signals {

@@ -107,8 +107,13 @@ impl Running {
     /// Returns once the sandbox's ports work.
     pub fn ensure_holder(&self) -> Result<()> {
         ensure!(self.directory.exists(), "{} has ended", self.name);
+        if !self.may_start_holder {
+            // To take the lock would make the directory again, if the session has just removed it.
+            self.wait_for_boot();
+            return Ok(());
+        }
         let _one_at_a_time = self.lock_holders_start()?;
-        if !self.may_start_holder || self.has_holder() {
+        if self.has_holder() {
             return Ok(());
         }
         let (output, its_output) = io::pipe()?;
