@@ -127,6 +127,26 @@ fn signal_reaches_the_agent(_: &Bed, engine: &Engine) {
     assert_eq!(yolo.wait().unwrap().code(), Some(42));
 }
 
+#[test]
+fn agent_that_ignores_a_hang_up_is_killed_and_its_last_work_crosses() {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    let mut yolo = background(&engine, "trap 'echo last >notes' HUP; echo ready; while :; do sleep 1 & wait; done");
+    kill(Pid::from_raw(yolo.id() as i32), Signal::SIGHUP).unwrap();
+    eventually("the session has ended", || yolo.try_wait().unwrap().is_some());
+    assert_eq!((yolo.wait().unwrap().code(), engine.sh("cat notes")), (Some(137), "last".into()));
+}
+
+#[test]
+fn session_under_nohup_outlasts_a_hang_up() {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    let script = "trap 'exit 1' HUP; trap 'exit 42' TERM; echo ready; sleep 600 & wait";
+    let mut yolo = Background::start(engine.command("nohup").args(["yolo", "exec", "bash", "-c", script])).0;
+    for signal in [Signal::SIGHUP, Signal::SIGTERM] {
+        kill(Pid::from_raw(yolo.id() as i32), signal).unwrap();
+    }
+    assert_eq!(yolo.wait().unwrap().code(), Some(42));
+}
+
 fn sandbox_is_gone_after_the_launcher_is_killed(_: &Bed, engine: &Engine) {
     let mut yolo =
         background(engine, "mkdir -p ~/locked/in; chmod 0 ~/locked; trap '' TERM HUP; echo ready; sleep 600");

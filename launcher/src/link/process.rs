@@ -16,6 +16,7 @@ use std::{
     io::{self, BufReader, IsTerminal, Read, Write},
     net::Shutdown,
     os::{fd::AsFd, unix::net::UnixStream},
+    process::Command,
     sync::{Arc, Mutex, atomic::Ordering::Relaxed, mpsc},
     thread,
     time::{Duration, Instant},
@@ -27,6 +28,8 @@ const MAX_ANSWER_BYTES: usize = 1 << 20;
 /// The script that hands an image to Claude Code, and removes it soon after.
 const CLIPBOARDS_STAND_IN: &str = "/usr/local/bin/xclip";
 const CTRL_C: u8 = 3;
+/// How long a command has to end by itself, after a hang-up or SIGTERM.
+pub const GRACE: Duration = Duration::from_secs(10);
 /// Signals come to the whole process, so only the newest `Foreground` catches them.
 static CATCHING: Mutex<Option<iterator::Handle>> = Mutex::new(None);
 
@@ -113,34 +116,53 @@ pub enum Reads {
 }
 
 impl Foreground {
-    /// A signal that no command can get goes into `INTERRUPTION`, and `give_up` is called. A later one ends yolo. SIGUSR1 kills the command.
+    /// Signals go to the command. The first one that comes before that runs goes into `INTERRUPTION`, and `give_up` is called. Any
+    /// other ends yolo.
     pub fn catch_signals(&self, give_up: impl FnOnce() + Send + 'static) -> Result<()> {
-        let (mut signals, own) =
-            (iterator::Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGWINCH])?, self.clone());
+        let (mut signals, own) = (iterator::Signals::new([SIGINT, SIGQUIT, SIGTERM, SIGWINCH])?, self.clone());
         if let Some(earlier) = CATCHING.lock().expect("it does not panic").replace(signals.handle()) {
             earlier.close();
         }
         thread::spawn(move || {
-            let (mut give_up, mut gave_up) = (Some(give_up), None::<Instant>);
+            if !is_under_nohup() {
+                // If this fails, a hang-up ends yolo, and with that the sandbox.
+                let _ = signals.add_signal(SIGHUP);
+            }
+            let (mut give_up, mut last) = (Some(give_up), None::<Instant>);
             for signal in &mut signals {
-                let is_for_yolo = matches!(*own.target(), Target::Yolo);
                 if signal == SIGWINCH {
                     terminal::size().map(|(rows, columns)| own.send(&Frame::Resize(rows, columns)));
-                } else if signal == SIGUSR1 {
-                    own.kill();
-                } else if is_for_yolo && gave_up.is_none() {
-                    let _ = low_level::emulate_default_handler(signal);
-                } else if IS_DOWN.load(Relaxed) || !own.send(&Frame::Signal(signal as u8)) {
-                    // A program such as `timeout` sends its signal twice at once.
-                    if gave_up.get_or_insert_with(Instant::now).elapsed() > Duration::from_secs(1) {
-                        let _ = low_level::emulate_default_handler(signal);
+                    continue;
+                }
+                // A terminal that closes, or a program such as `timeout`, sends its signal twice.
+                let is_repeat = last.is_some_and(|time| time.elapsed() < Duration::from_secs(1));
+                last = last.filter(|_| is_repeat).or(Some(Instant::now()));
+                if own.pass_on(signal) || is_repeat {
+                    continue;
+                }
+                match give_up.take().filter(|_| !matches!(*own.target(), Target::Yolo)) {
+                    Some(give_up) => {
+                        INTERRUPTION.store(signal as usize, Relaxed);
+                        thread::spawn(give_up);
                     }
-                    INTERRUPTION.store(signal as usize, Relaxed);
-                    give_up.take().map(thread::spawn);
+                    None => drop(low_level::emulate_default_handler(signal)),
                 }
             }
         });
         Ok(())
+    }
+
+    /// Returns whether there is a command to take it.
+    fn pass_on(&self, signal: i32) -> bool {
+        let is_sent = !IS_DOWN.load(Relaxed) && self.send(&Frame::Signal(signal as u8));
+        if is_sent && [SIGHUP, SIGTERM].contains(&signal) {
+            let own = self.clone();
+            thread::spawn(move || {
+                thread::sleep(GRACE);
+                own.kill();
+            });
+        }
+        is_sent
     }
 
     /// Kills the command, now or as it starts.
@@ -272,6 +294,11 @@ impl Foreground {
         };
         failure.map_or(Ok(status), Err)
     }
+}
+
+/// A child inherits that a signal is ignored, so it can find that out with no `unsafe` here.
+fn is_under_nohup() -> bool {
+    Command::new("/bin/sh").args(["-c", "kill -HUP $$"]).output().is_ok_and(|shell| shell.status.success())
 }
 
 fn bring_image(clipboard: Clipboard, sandbox: &Running) -> Result<()> {

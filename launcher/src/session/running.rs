@@ -2,7 +2,7 @@
 
 use crate::{
     host::Host,
-    link::Running,
+    link::{Running, process::GRACE},
     runtime,
     state::{
         Project,
@@ -15,9 +15,6 @@ use std::{
     thread,
     time::{Duration, Instant},
 };
-
-/// How long an agent may take to end by itself.
-const GRACE: Duration = Duration::from_secs(5);
 
 /// The oldest first. Some may still be booting. One whose record is damaged may be any project's, and counts if `with_damaged`.
 pub fn started(host: &Host, project: &Project, with_damaged: bool) -> Vec<Result<Running>> {
@@ -37,14 +34,12 @@ pub fn started(host: &Host, project: &Project, with_damaged: bool) -> Vec<Result
 
 /// Ends the agent. Its launcher then cleans up, as at any other end.
 pub fn stop(sandbox: &Running) -> Result<()> {
-    for (signal, patience) in [(Signal::SIGTERM, GRACE), (Signal::SIGUSR1, 6 * GRACE)] {
-        let (is_asked, deadline) = (sandbox.signal_holder(signal), Instant::now() + patience);
-        while is_asked && Instant::now() < deadline {
-            if !sandbox.has_holder() {
-                return Ok(());
-            }
-            thread::sleep(Duration::from_millis(50));
+    let (is_asked, deadline) = (sandbox.signal_holder(Signal::SIGTERM), Instant::now() + 4 * GRACE);
+    while is_asked && Instant::now() < deadline {
+        if !sandbox.has_holder() {
+            return Ok(());
         }
+        thread::sleep(Duration::from_millis(50));
     }
     sandbox.runtime.remove(&sandbox.name)
 }
