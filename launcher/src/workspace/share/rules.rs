@@ -149,12 +149,12 @@ impl Rules {
         let fields: Vec<_> = listing.split_str("\0").collect();
         for [change, path] in fields.as_chunks().0 {
             let (path, id) = (checkout.join(path), change.split_str(" ").nth(3).unwrap_or_default().to_str_lossy());
+            // A deletion and a submodule have no content.
+            let is_file = change.split_str(" ").nth(1).is_none_or(|mode| mode != b"000000" && mode != b"160000");
             let has_secret = || {
-                repository
-                    .ask(&["cat-file", "blob", &id], b"")
-                    .is_ok_and(|text| self.patterns.masker.mask(&text).is_some())
+                repository.ask(&["cat-file", "blob", &id], b"").map(|text| self.patterns.masker.mask(&text).is_some())
             };
-            if self.is_hidden(&path) || (self.may_mask(&path) && has_secret()) {
+            if self.is_hidden(&path) || (self.may_mask(&path) && is_file && has_secret()?) {
                 return Ok(true);
             }
         }
