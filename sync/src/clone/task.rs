@@ -99,8 +99,10 @@ fn check_out(clone: &Repository, branch: &str, commit: &str) -> Result<String> {
 fn track(clone: &Repository, branch: &str) -> Result<()> {
     // A commit must outlast a power cut.
     clone.ask(&["config", "core.fsync", "committed"], b"")?;
-    clone.ask(&["config", &format!("branch.{branch}.remote"), "origin"], b"")?;
-    clone.ask(&["config", &format!("branch.{branch}.merge"), &format!("refs/heads/{branch}")], b"")?;
+    // Git would say of a new branch that its upstream is gone, so that gets one only with its first push.
+    if clone.ask(&["branch", &format!("--set-upstream-to=refs/remotes/origin/{branch}")], b"").is_err() {
+        clone.ask(&["config", "push.autoSetupRemote", "true"], b"")?;
+    }
     commits::note_start(clone)
 }
 

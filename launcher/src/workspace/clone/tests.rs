@@ -65,10 +65,18 @@ fn new_clone_has_the_tags_and_origins_branches_and_nothing_to_lose() {
         "git update-ref refs/remotes/origin/main HEAD; git config alias.own status; git switch -qc private
          git commit -q --allow-empty -m aside; git tag -am aside aside; git commit -q --allow-empty -m private; git switch -q main",
     );
-    let look = "git log --all --format=%s | sort; git branch --show-current; git config alias.own || git config branch.b.remote";
-    assert_eq!(sandbox.agent(look), "aside\none\nb\norigin");
+    let look = "git log --all --format=%s | sort; git config alias.own || git status --short --branch";
+    assert_eq!(sandbox.agent(look), "aside\none\n## b");
     assert_eq!((sandbox.survey().unpushed, sandbox.files()), (0, Default::default()));
     assert_eq!(sandbox.fetch(), "yolo/b");
+}
+
+#[test]
+fn branch_follows_origins_from_the_start_or_from_its_first_push() {
+    let known = Sandbox::after("git update-ref refs/remotes/origin/b HEAD");
+    assert_eq!(known.agent("git status --short --branch"), "## b...origin/b");
+    let push = "git init -q --bare ../far; git remote set-url origin ../far; git push -q; git status --short --branch";
+    assert_eq!(Sandbox::after("true").agent(push), "## b...origin/b");
 }
 
 #[test]
