@@ -2,6 +2,7 @@
 
 use crate::host::files;
 use anyhow::{Context, Result, anyhow, ensure};
+use bstr::ByteSlice;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use std::{
@@ -65,7 +66,9 @@ pub fn load_binary<T: DeserializeOwned>(path: &Path, format: &str) -> Result<Opt
 
 pub fn after_format<'a>(bytes: &'a [u8], format: &str, path: &Path) -> Result<&'a [u8]> {
     let name = format.trim_end_matches(|c: char| c.is_ascii_digit() || c == '\n');
-    bytes.strip_prefix(format.as_bytes()).ok_or_else(|| match bytes.starts_with(name.as_bytes()) {
+    let version_of =
+        |text: &[u8]| text.lines().next()?.strip_prefix(name.as_bytes())?.to_str().ok()?.parse::<u64>().ok();
+    bytes.strip_prefix(format.as_bytes()).ok_or_else(|| match version_of(bytes) > version_of(format.as_bytes()) {
         true => NewerVersion(path.to_owned()).into(),
         false => anyhow!("{path:?} is damaged"),
     })
@@ -203,5 +206,9 @@ mod tests {
             assert!(error.to_string().contains("is damaged"), "{text:?}: {error}");
         }
         assert!(load_text(r#"{"version": 3}"#).unwrap_err().is::<NewerVersion>());
+
+        let is_newer = |bytes| after_format(bytes, "yolo log 2\n", Path::new("log")).unwrap_err().is::<NewerVersion>();
+        assert!(is_newer(b"yolo log 10\n"));
+        assert!(![&b"yolo log 1\n"[..], b"yolo log \0\0", b"yolo log 2", b""].into_iter().any(is_newer));
     }
 }
