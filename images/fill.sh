@@ -9,12 +9,14 @@ empty() { find "$1" -mindepth 1 -maxdepth 1 ! -name .yolo-new-copy -exec rm -rf 
 
 # A copy works unless it has programs for another system.
 node_modules() {
+    local addons
     cd "$1/.." || return
     if [ -f "$1/.modules.yaml" ]; then
         # pnpm refuses a directory that was filled from another store.
         sed -i -E "s|^( *\"?storeDir\"?: \"?).*/(v[0-9]+\"?,?)$|\1$HOME/.local/share/pnpm/store/\2|" "$1/.modules.yaml"
     fi
-    has_foreign_program "$1" || { rebuild_addons "$1"; return; }
+    mapfile -d '' addons < <(find "$1" -path '*/build/Release/*.node' ! -path '*/obj.target/*' -type f -print0)
+    has_foreign_program "$1" "${addons[@]}" || { rebuild_addons "${addons[@]}"; return; }
     # With no lock file it is a package of a workspace, which the install at the top fills.
     [ -n "$2" ] || return 0
     say "$1 has programs for another system, so the sandbox runs \`$2\`"
@@ -24,21 +26,21 @@ node_modules() {
 # An addon that was compiled for the host's Node or C library may not load here.
 rebuild_addons() {
     local addon package
-    while IFS= read -r -d '' addon; do
+    for addon; do
         package=${addon%/build/Release/*}
         [[ $(node -e 'process.dlopen({ exports: {} }, process.argv[1])' "$addon" 2>&1) =~ NODE_MODULE_VERSION|GLIBC|did.not.self-register|libnode ]] || continue
         say "$package was built for another Node, so the sandbox builds it again"
         (cd "$package" && if grep -q '"install"' package.json; then npm run install; else npm exec --call 'node-gyp rebuild'; fi) >/dev/null || return
-    done < <(find "$1" -path '*/build/Release/*.node' ! -path '*/obj.target/*' -type f -print0)
+    done
 }
 
-# Whether there is a package of programs for a Mac, or an addon that was compiled there.
+# Whether the directory $1 has a package of programs for a Mac, or one of the addons that follow was compiled there.
 has_foreign_program() {
     local addon
     [ -z "$(find "$1" -maxdepth 2 -name '*darwin-*' -print -quit)" ] || return 0
-    while IFS= read -r -d '' addon; do
+    for addon in "${@:2}"; do
         [ "$(head -c 4 "$addon" | tail -c 3)" = ELF ] || return 0
-    done < <(find "$1" -path '*/build/Release/*.node' -type f -print0)
+    done
     return 1
 }
 

@@ -188,8 +188,8 @@ impl Syncer {
             }
             // However fast either side writes, passes take a third of the time at most.
             debt = debt.saturating_sub(idle_since.elapsed());
-            if debt > Duration::from_secs(1) && !self.session.copy.is_awaited {
-                thread::sleep((last_pass * 2).min(Duration::from_secs(1)));
+            if debt > Duration::from_secs(1) {
+                self.rest([copy, agent], (last_pass * 2).min(Duration::from_secs(1)))?;
                 debt = debt.saturating_sub(last_pass * 2);
             }
             let start = Instant::now();
@@ -205,6 +205,21 @@ impl Syncer {
                 );
                 thread::spawn(move || notify(&name, &format!("{offer} waits for `yolo review`")));
             }
+        }
+        Ok(())
+    }
+
+    /// Returns early if someone waits, or if the agent has ended.
+    fn rest(&mut self, streams: [BorrowedFd<'_>; 2], time: Duration) -> Result<()> {
+        let (copy, end) = (&mut self.session.copy, Instant::now() + time);
+        while let Some(left) = end.checked_duration_since(Instant::now()).filter(|_| !copy.is_awaited) {
+            let mut watched = streams.map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+            let has_news = copy.link.has_input()
+                || (poll(&mut watched, PollTimeout::try_from(left)?).is_ok() && watched[0].any() != Some(false));
+            if !has_news {
+                break;
+            }
+            copy.hear()?.map_or(Ok(()), |_| Err(is_garbled()))?;
         }
         Ok(())
     }

@@ -70,7 +70,10 @@ async fn read_in(
 ) -> Option<()> {
     let mut buffer = BytesMut::new();
     loop {
-        buffer.reserve(FRAME_BYTES as usize / 2);
+        // Small reads share one buffer, and a large one gets a whole frame.
+        if buffer.capacity() < FRAME_BYTES as usize / 4 {
+            buffer.reserve(FRAME_BYTES as usize);
+        }
         let read = tokio::select! {
             read = socket.read_buf(&mut buffer) => read,
             _ = poll_fn(|context| stream.poll_reset(context)) => return None,

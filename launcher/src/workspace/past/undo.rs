@@ -38,8 +38,7 @@ impl Undo {
         let mut undo = Self::default();
         let mut stuck = BTreeSet::new();
         for (location, before, after) in Vec::from_iter(past.files()).into_iter().rev() {
-            let [_, wanted] =
-                undo.files.entry(location.clone()).or_insert_with(|| [(); 2].map(|()| now(location, project)));
+            let [_, wanted] = undo.files.entry(location.clone()).or_insert_with(|| unchanged(location, project));
             let are_directories = |one: Option<&Node>, other: Option<&Node>| {
                 one.zip(other).is_some_and(|(one, other)| one.is_directory() && other.is_directory())
             };
@@ -84,7 +83,9 @@ impl Undo {
             let others = database::members(&location.path).filter(|member| *member != location.path);
             !stuck.contains(location) && others.map(|member| location.with(member)).any(|member| is_users(&member))
         };
-        let changing = self.files.iter().filter(|(_, [now, wanted])| !Node::are_alike(now.as_ref(), wanted.as_ref()));
+        let changing = self.files.iter().filter(|(_, step @ [now, wanted])| {
+            step.iter().flatten().any(|node| !node.is_directory()) && !Node::are_alike(now.as_ref(), wanted.as_ref())
+        });
         for location in Vec::from_iter(changing.map(|(location, _)| location).filter(is_split).cloned()) {
             let name = describe::path(&location, &project.workspace);
             self.left.push(format!("{name} is left as it is, since you have changed its database too"));
@@ -102,8 +103,7 @@ impl Undo {
         }
         self.files.retain(|location, _| is_selected(location) || needed.contains(location));
         for directory in needed {
-            let [now, wanted] =
-                self.files.entry(directory.clone()).or_insert_with(|| [(); 2].map(|()| now(&directory, project)));
+            let [now, wanted] = self.files.entry(directory.clone()).or_insert_with(|| unchanged(&directory, project));
             *wanted = wanted.take().or(now.clone()).or(Some(Node::Directory { mode: 0o755 }));
         }
         self.files.retain(|_, [now, wanted]| !Node::are_alike(now.as_ref(), wanted.as_ref()));
@@ -226,6 +226,12 @@ impl Undo {
 fn now(location: &Location, project: &Project) -> Option<Node> {
     let node = Root::open(location.root(&project.workspace)).and_then(|root| root.node(&location.path));
     node.unwrap_or(Some(Node::LeftOut(yolo_sync::Why::Unreadable)))
+}
+
+/// The step that leaves it as it is now.
+fn unchanged(location: &Location, project: &Project) -> [Option<Node>; 2] {
+    let node = now(location, project);
+    [node.clone(), node]
 }
 
 /// `versions` are the agent's, the user's and the one from before the agent's. Returns the user's without the agent's edits.
