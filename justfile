@@ -188,7 +188,7 @@ dist:
     rm -rf "$top" && mkdir -p "$top" && cd "$top"
     mkdir -p bin share/{bash-completion/completions,doc/yolo,fish/vendor_completions.d,man/man1,zsh/site-functions}
     for program in $programs; do cp "$root/target/release/$program" bin; done
-    for name in claude incognito pull; do ln -s yolo bin/yolo-$name; done
+    for link in claude incognito pull; do ln -s yolo bin/yolo-$link; done
     bin/yolo completions bash >share/bash-completion/completions/yolo
     bin/yolo completions zsh >share/zsh/site-functions/_yolo
     bin/yolo completions fish >share/fish/vendor_completions.d/yolo.fish
