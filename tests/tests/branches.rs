@@ -24,6 +24,7 @@ fn branch_sandbox_keeps_its_work_until_it_is_safe_elsewhere(_: &Bed, engine: &En
     engine.yolo(&["create", "feature/é"]).run().ok();
     engine.claude(&["create", "feature/é"]).run().refused("has a sandbox already");
     let script = "git branch --show-current; cat file; echo two >file; git commit -qam two; touch new; curl -4s unlisted.example || true
+                  rm -f /run/yolo/log/* /yolo/private/log/* 2>/dev/null || true
                   grep -c 'CapEff.*0000000000000000' /proc/self/status";
     assert_eq!(shell(engine, "feature/é", script).ok(), "feature/é\none\n1");
     assert_eq!(engine.sh("cat file"), "one");

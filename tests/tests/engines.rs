@@ -97,6 +97,7 @@ fn workspace_is_writable_and_keeps_its_owner(_: &Bed, engine: &Engine) {
 fn agent_has_no_privilege_and_a_pids_limit(_: &Bed, engine: &Engine) {
     let script =
         "grep -cE '^Cap.*0{16}$|^NoNewPrivs:.1' /proc/self/status; grep CapPrm /proc/1/status; cat /proc/1/comm
+        touch ~/.program; chmod 4755 ~/.program 2>/dev/null; find ~/.program -perm /4000
         python3 -c 'import threading, time
 try:
     for _ in range(99): threading.Thread(target=time.sleep, args=[60], daemon=True).start()

@@ -62,6 +62,12 @@ fn agent_makes_no_setuid_file() {
 }
 
 #[test]
+fn agent_cannot_take_the_relays_port_while_no_link_listens_there() {
+    let listen = r#"python3 -c 'import socket; socket.create_server(("127.0.0.1", 61055), reuse_port=True)'"#;
+    assert_contains(&Bed::new().boot("").run(listen).stderr, "Address already in use");
+}
+
+#[test]
 fn seccomp_refuses_the_ways_round_the_firewall() {
     use nix::libc::*;
     let bed = Bed::new();
