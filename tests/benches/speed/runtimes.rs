@@ -110,9 +110,11 @@ pub fn install(report: &mut Report) {
     let packages: Map<_, _> = names().map(locked).chain([(String::new(), root.clone())]).collect();
     bed.write("home/project/package.json", root.to_string());
     bed.write("home/project/package-lock.json", json!({ "lockfileVersion": 3, "packages": packages }).to_string());
+    engine.sh("cp -r . ../bare");
 
-    let script = "cp package*.json /tmp; cd /tmp; TIMEFORMAT=%R; { time npm ci --silent --no-audit --no-update-notifier --cache cache; } 2>&1";
-    let (mut yolo, mut bare) = (engine.exec(script), in_bare_container(&engine, &engine.project, script));
+    let script = "rm -rf node_modules; TIMEFORMAT=%R
+                  { time npm ci --silent --no-audit --no-update-notifier --cache /tmp/cache; } 2>&1";
+    let (mut yolo, mut bare) = (engine.exec(script), in_bare_container(&engine, &engine.home.join("bare"), script));
     yolo.env("YOLO_EXTRA_DOMAINS", "allowed.example");
     let [with, without] = in_turns(15, || [&mut yolo, &mut bare].map(|command| command.run().ok().parse().unwrap()));
     report.table("npm", "In the sandbox | In a bare container", [format!("{with:.2} s | {without:.2} s")]);
