@@ -131,7 +131,10 @@ fn signal_reaches_the_agent(_: &Bed, engine: &Engine) {
 #[test]
 fn agent_that_ignores_a_hang_up_is_killed_and_its_last_work_crosses() {
     let (_bed, engine) = Engine::with_bed(Kind::Docker);
-    let mut yolo = background(&engine, "trap 'echo last >notes' HUP; echo ready; while :; do sleep 1 & wait; done");
+    let script = "trap 'echo last >notes' HUP; echo ready; while :; do sleep 1 & wait; done";
+    // The tests themselves may run under `nohup`.
+    let args = ["--default-signal=HUP", "yolo", "exec", "bash", "-c", script];
+    let mut yolo = Background::start(engine.command("env").args(args)).0;
     kill(Pid::from_raw(yolo.id() as i32), Signal::SIGHUP).unwrap();
     eventually("the session has ended", || yolo.try_wait().unwrap().is_some());
     assert_eq!((yolo.wait().unwrap().code(), engine.sh("cat notes")), (Some(137), "last".into()));
