@@ -95,13 +95,14 @@ fn workspace_is_writable_and_keeps_its_owner(_: &Bed, engine: &Engine) {
 }
 
 fn agent_has_no_privilege_and_a_pids_limit(_: &Bed, engine: &Engine) {
+    // Where the sandbox has no cgroup of its own, the user's other processes count against the limit too.
     let script =
         "grep -cE '^Cap.*0{16}$|^NoNewPrivs:.1' /proc/self/status; grep CapPrm /proc/1/status; cat /proc/1/comm
         touch ~/.program; chmod 4755 ~/.program 2>/dev/null; find ~/.program -perm /4000
         python3 -c 'import threading, time
 try:
     for _ in range(99): threading.Thread(target=time.sleep, args=[60], daemon=True).start()
-except RuntimeError: print(25 < threading.active_count() <= 40)'";
+except RuntimeError: print(5 < threading.active_count() <= 40)'";
     let ran = engine.exec(script).env("YOLO_PIDS_LIMIT", "40").run();
     // Where the sandbox has no cgroup of its own, the kernel does not report that the limit was hit.
     assert!(
