@@ -12,7 +12,10 @@ use crate::{
     workspace::{describe, land::Lander, leftovers},
 };
 use anyhow::Result;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    path::{Path, PathBuf},
+};
 use yolo_sync::{
     Node, Root, database,
     git::{FactChange, Key},
@@ -29,6 +32,8 @@ pub struct Undo {
     /// The files that have the user's later edits too.
     merged: HashMap<Hash, Vec<u8>>,
     facts: BTreeMap<Location, Vec<FactChange>>,
+    /// The temp files that a killed yolo has left beside those files.
+    drafts: Vec<PathBuf>,
     /// What is left as it is, and why.
     pub left: Vec<String>,
 }
@@ -69,6 +74,7 @@ impl Undo {
         undo.keep_only_possible_steps(project, &|it| {
             database::members(&it.path).any(|path| is_selected(&it.with(path)))
         });
+        undo.look_into_directories(project);
         undo
     }
 
@@ -107,23 +113,26 @@ impl Undo {
             *wanted = wanted.take().or(now.clone()).or(Some(Node::Directory { mode: 0o755 }));
         }
         self.files.retain(|_, [now, wanted]| !Node::are_alike(now.as_ref(), wanted.as_ref()));
+    }
 
-        // A directory stays if it has anything that is not being undone.
+    /// A directory stays if it has anything that is not being undone. Each is listed once, the innermost first.
+    fn look_into_directories(&mut self, project: &Project) {
         let goes = |[now, wanted]: &[Option<Node>; 2]| now.as_ref().is_some_and(Node::is_directory) && wanted.is_none();
-        for directory in
-            Vec::from_iter(self.files.iter().rev().filter(|(_, it)| goes(it)).map(|(location, _)| location.clone()))
-        {
-            let has_repository_removed =
-                self.facts.get(&directory).is_some_and(|it| undo_facts::removes_repository(it));
-            let is_going = |child: std::path::PathBuf| {
-                let name = child.file_name().unwrap_or_default().as_encoded_bytes();
-                let step = self.files.get(&directory.with(directory.path.join(name)));
-                step.is_some_and(|[_, wanted]| wanted.is_none())
-                    || is_draft(name)
-                    || (name == b".git" && has_repository_removed)
+        let directories = BTreeSet::from_iter(self.files.keys().flat_map(|it| [it.clone(), it.with(it.path.parent())]));
+        for directory in directories.iter().rev() {
+            let (drafts, others): (Vec<_>, Vec<_>) =
+                files::children(&directory.absolute(&project.workspace)).into_iter().partition(|it| is_draft(name(it)));
+            let open = || Root::open(directory.root(&project.workspace))?.directory(&directory.path);
+            // The listing may have followed a link.
+            self.drafts.extend(drafts.into_iter().filter(|_| open().is_ok()));
+
+            let has_repository_removed = self.facts.get(directory).is_some_and(|it| undo_facts::removes_repository(it));
+            let is_going = |child: &PathBuf| {
+                let step = self.files.get(&directory.with(directory.path.join(name(child))));
+                step.is_some_and(|[_, wanted]| wanted.is_none()) || (name(child) == b".git" && has_repository_removed)
             };
-            if !files::children(&directory.absolute(&project.workspace)).into_iter().all(is_going) {
-                self.files.remove(&directory);
+            if self.files.get(directory).is_some_and(goes) && !others.iter().all(is_going) {
+                self.files.remove(directory);
             }
         }
     }
@@ -172,16 +181,7 @@ impl Undo {
         project: &Project,
         is_selected: &dyn Fn(&Location) -> bool,
     ) -> Result<(u64, Vec<String>)> {
-        let directories = BTreeSet::from_iter(self.files.keys().flat_map(|it| [it.clone(), it.with(it.path.parent())]));
-        let is_leftover =
-            |path: &std::path::PathBuf| path.file_name().is_some_and(|name| is_draft(name.as_encoded_bytes()));
-        let has_no_link =
-            |it: &Location| Root::open(it.root(&project.workspace)).and_then(|root| root.directory(&it.path)).is_ok();
-        let leftovers_in = |directory: &Location| {
-            let all = files::children(&directory.absolute(&project.workspace));
-            Vec::from_iter(all.into_iter().filter(|path| is_leftover(path) && has_no_link(directory)))
-        };
-        leftovers::rescue_drafts(project, &Vec::from_iter(directories.iter().flat_map(leftovers_in)))?;
+        leftovers::rescue_drafts(project, &self.drafts)?;
 
         let _lock = project.lock_checkout()?;
         let mut lander = Lander::new(Journal::create(&project.state, None)?, false);
@@ -220,6 +220,10 @@ impl Undo {
         lander.journal.end()?;
         Ok((lander.journal.record.id, failures))
     }
+}
+
+fn name(path: &Path) -> &[u8] {
+    path.file_name().unwrap_or_default().as_encoded_bytes()
 }
 
 /// What can't be read is like nothing that the journal has, and so is left alone.
