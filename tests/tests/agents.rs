@@ -232,6 +232,16 @@ fn provider_gets_only_the_users_key_at_the_models_endpoints_and_contacts_no_unli
     );
     assert_eq!([bed.web.lines(OPENAI), bed.web.lines(anthropic::HOST)].concat(), [""; 0]);
     with_keys(&engine, &["codex"]).env("OPENAI_BASE_URL", "https://own.example").run().refused("OPENAI_BASE_URL");
+    for (agent, file, variable) in [
+        ("codex", ".codex/.env", "OPENAI_BASE_URL"),
+        ("gemini", ".gemini/.env", "GOOGLE_GEMINI_BASE_URL"),
+        ("gemini", ".env", "GOOGLE_GEMINI_BASE_URL"),
+    ] {
+        write(&engine, file, &format!("\u{feff}export {variable} = 'https://own.example'\r\n"));
+        with_keys(&engine, &["exec", "--use", agent, "true"]).run().refused(&format!("{variable} in "));
+        write(&engine, file, &format!("# {variable}=https://own.example\n"));
+        with_keys(&engine, &["exec", "--use", agent, "true"]).run().ok();
+    }
 }
 
 #[test]

@@ -10,10 +10,12 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use std::{
     collections::{BTreeMap, BTreeSet},
+    fs,
     path::{Component, Path, PathBuf},
 };
 use yolo_policy::{Content, Layer};
 use yolo_protocol::{policy_file, variables};
+use yolo_secrets::dotenv;
 
 pub const DEFAULT: &str = "claude";
 const BUILT_IN: [(&str, &str); 4] = [
@@ -48,6 +50,8 @@ pub struct Description {
     moved_by: BTreeMap<String, PathBuf>,
     /// Variables that would send the host's program to other hosts than the policy's.
     other_hosts: Vec<String>,
+    /// Where it finds those too, from the home and from each directory above the project.
+    dotenv_files: Vec<PathBuf>,
     stored_keys: BTreeMap<String, StoredKey>,
     pub login: Option<SignIn>,
     /// Why there is none.
@@ -111,7 +115,7 @@ impl Description {
         ensure!(own.version == 1, "this yolo reads descriptions that have `version = 1`");
         ensure!(own.is_default() || !own.start.trim().is_empty(), "it needs a `start` script");
         let is_below = |path: &Path| path.components().all(|part| matches!(part, Component::Normal(_)));
-        let mut in_home = own.copied.iter().chain(own.settings.keys());
+        let mut in_home = own.copied.iter().chain(own.settings.keys()).chain(&own.dotenv_files);
         if let Some(path) = in_home.find(|path| !is_below(path) || path.starts_with("~") || *path == Path::new("")) {
             bail!("write {path:?} from your home, as in \".codex/config.toml\"");
         }
@@ -173,9 +177,21 @@ impl Description {
     }
 
     /// Fails if the host's program would take the user's code and key to another host than the sandbox would.
-    pub(super) fn check_hosts(&self, host: &Host, variables: &Values) -> Result<()> {
-        let is_set = |name: &&String| variables.get(*name).is_some_and(|value| !["", "false"].contains(&value.trim()));
-        let mut cause = self.other_hosts.iter().find(is_set).cloned();
+    pub(super) fn check_hosts(&self, host: &Host, workspace: &Path, variables: &Values) -> Result<()> {
+        let set_in = |values: &Values| {
+            let is_set = |name: &&String| values.get(*name).is_some_and(|value| !["", "false"].contains(&value.trim()));
+            self.other_hosts.iter().find(is_set).cloned()
+        };
+        let mut cause = set_in(variables);
+        // The sandbox's program reads the project's own files itself.
+        for name in &self.dotenv_files {
+            let above = workspace.ancestors().skip(1).map(|directory| directory.join(name));
+            for path in above.chain([self.on_host(host, name)]).filter(|path| path.is_file()) {
+                // What yolo can't read, the host's program can't either.
+                let values = Values::from_iter(dotenv::values(&fs::read(&path).unwrap_or_default()));
+                cause = cause.or(set_in(&values).map(|variable| format!("{variable} in {path:?}")));
+            }
+        }
         for (path, SettingsFile { only, .. }) in &self.settings {
             let file = settings_file::read(&self.on_host(host, path))?;
             let differs = |key: &str, values: &[String]| {
