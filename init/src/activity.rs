@@ -105,7 +105,8 @@ fn after(before: Activity, input: &Value) -> Activity {
     Activity {
         state,
         since: if state == before.state { before.since } else { now() },
-        reports: before.reports.wrapping_add(1),
+        // `tmux.sh` takes a report for a sign that the agent has its prompt, and a start may be reported after that is typed.
+        reports: before.reports.wrapping_add(u64::from(event != "SessionStart")),
         message: message.unwrap_or(before.message).chars().take(Activity::MAX_MESSAGE_CHARACTERS).collect(),
         conversation: text("session_id").filter(|_| has_prompt).map(str::to_owned).or(before.conversation),
     }
@@ -149,6 +150,12 @@ mod tests {
     fn claude_that_awaits_a_subagent_is_working_and_one_that_left_a_server_running_is_not() {
         let stop = |kind| json!({ "hook_event_name": "Stop", "background_tasks": [{ "type": kind }] });
         assert_eq!(states(&[stop("subagent"), stop("shell")]), [State::Working, State::Finished]);
+    }
+
+    #[test]
+    fn late_start_is_not_taken_for_the_prompts_report() {
+        let reports = ["SessionStart", "UserPromptSubmit"].map(|name| after(Activity::default(), &hook(name)).reports);
+        assert_eq!(reports, [0, 1]);
     }
 
     #[test]

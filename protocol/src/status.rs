@@ -19,7 +19,7 @@ pub struct Activity {
     pub state: State,
     /// When `state` last changed, by the sandbox's clock.
     pub since: u64,
-    /// It grows with each report, so a change means that files may have changed too.
+    /// It grows with each report but that of a start, so a change means that files may have changed too.
     pub reports: u64,
     /// The start of Claude's last message.
     pub message: String,
