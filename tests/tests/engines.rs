@@ -9,6 +9,8 @@ use std::{
     os::unix::fs::MetadataExt,
     path::PathBuf,
     process::{Child, Command},
+    thread,
+    time::{Duration, Instant},
 };
 use yolo_tests::*;
 
@@ -139,6 +141,20 @@ fn agent_that_ignores_a_hang_up_is_killed_and_its_last_work_crosses() {
     kill(Pid::from_raw(yolo.id() as i32), Signal::SIGHUP).unwrap();
     eventually("the session has ended", || yolo.try_wait().unwrap().is_some());
     assert_eq!((yolo.wait().unwrap().code(), engine.sh("cat notes")), (Some(137), "last".into()));
+}
+
+/// A terminal that closes sends more than one, and some of these come after the agent has ended.
+#[test]
+fn repeated_hang_up_does_not_cut_the_last_passes_short() {
+    let (_bed, engine) = Engine::with_bed(Kind::Docker);
+    let mut yolo = background(&engine, "trap 'echo last >notes; exit 42' HUP; echo ready; sleep 600 & wait");
+    let start = Instant::now();
+    while start.elapsed().as_millis() < 500 && yolo.try_wait().unwrap().is_none() {
+        kill(Pid::from_raw(yolo.id() as i32), Signal::SIGHUP).unwrap();
+        thread::sleep(Duration::from_millis(1));
+    }
+    assert!(yolo.wait().unwrap().code().is_some());
+    assert_eq!(engine.sh("cat notes"), "last");
 }
 
 #[test]

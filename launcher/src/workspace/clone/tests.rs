@@ -189,6 +189,13 @@ fn checkout_that_git_cannot_read_is_reported_and_its_commits_still_come() {
 }
 
 #[test]
+fn stashes_that_git_cannot_list_are_not_taken_for_none() {
+    let mut sandbox = Sandbox::after("true");
+    sandbox.agent("for text in older newer; do echo $text >file; git stash -q; done; git config log.date mistyped");
+    assert!(sandbox.clone.survey().unwrap().trouble.unwrap().contains("mistyped"));
+}
+
+#[test]
 fn marks_of_an_earlier_release_still_count() {
     let mut sandbox = Sandbox::after("true");
     sandbox.agent("git commit -q --allow-empty -m own; git update-ref refs/yolo/fetched HEAD; echo MODE=dev >.env");
