@@ -10,7 +10,7 @@ use crate::{
     state::Project,
     workspace::{links::Links, mask, patterns::Patterns},
 };
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -144,13 +144,17 @@ impl Rules {
     fn has_secret_file(&self, checkout: &RelPath, repository: &Repository, stash: &str) -> Result<bool> {
         // Its second parent has the index, and its third the untracked files.
         let commits = repository.ask(&["rev-list", stash, &format!("^{stash}^1")], b"")?;
-        let listing =
-            repository.ask(&["diff-tree", "--stdin", "--no-commit-id", "-r", "-m", "--root", "-z"], &commits)?;
+        // With `-c`, git lists the files that differ from each parent's.
+        let list = ["diff-tree", "--stdin", "--no-commit-id", "-r", "-c", "--raw", "--root", "-z"];
+        let listing = repository.ask(&list, &commits)?;
         let fields: Vec<_> = listing.split_str("\0").collect();
         for [change, path] in fields.as_chunks().0 {
-            let (path, id) = (checkout.join(path), change.split_str(" ").nth(3).unwrap_or_default().to_str_lossy());
+            // The modes, and then the ids: each parent's, and last the commit's own.
+            let words = Vec::from_iter(change.split_str(" "));
+            let last_of = |end: usize| words.get(end.wrapping_sub(1)).context("can't read git's list of a stash");
+            let (mode, id) = (last_of(words.len() / 2)?, last_of(words.len() - 1)?.to_str_lossy());
             // A deletion and a submodule have no content.
-            let is_file = change.split_str(" ").nth(1).is_none_or(|mode| mode != b"000000" && mode != b"160000");
+            let (path, is_file) = (checkout.join(path), mode != b"000000" && mode != b"160000");
             let has_secret = || {
                 repository.ask(&["cat-file", "blob", &id], b"").map(|text| self.patterns.masker.mask(&text).is_some())
             };
@@ -194,7 +198,7 @@ impl GitRules for Rules {
 
         let mut shown = Vec::new();
         for (id, message) in facts.get(&Key::Stashes).into_iter().flat_map(|list| stashes(list)) {
-            if !self.has_secret_file(checkout, repository, &id.to_str_lossy())? {
+            if !self.has_secret_file(checkout, repository, &id.to_str_lossy()).unwrap_or(true) {
                 shown.extend([id, b" ", message, b"\n"].concat());
             }
         }

@@ -99,6 +99,23 @@ fn key_is_masked_whenever_and_wherever_the_user_writes_it() {
 }
 
 #[test]
+fn stash_is_withheld_for_a_secret_of_its_own_or_a_file_that_cannot_be_read() {
+    let lose = "id=$(git rev-parse stash:.npmrc); rm -f .git/objects/$(echo $id | sed 's,..,&/,')";
+    for (steps, stashes) in [
+        ("touch notes; git stash -uq".to_owned(), 1),
+        ("rm .npmrc; git stash -q".to_owned(), 1),
+        ("echo a=b >>.npmrc; git stash -q".to_owned(), 0),
+        ("echo a=b >>.npmrc; touch notes; git stash -uq".to_owned(), 0),
+        ("echo a=b >>.npmrc; git add .; git show HEAD:.npmrc >.npmrc; git stash -q".to_owned(), 0),
+        (format!("echo a=b >.npmrc; git stash -q; {lose}"), 0),
+    ] {
+        let rig = repository(&format!("echo _authToken={TOKEN} >.npmrc; git add .; git commit -qm two; {steps}"));
+        let seen = rig.start("home").agent("git log -1 --format=%s; git stash list | wc -l | xargs");
+        assert_eq!(seen, format!("two\n{stashes}"), "{steps}");
+    }
+}
+
+#[test]
 fn both_can_change_a_port_in_a_masked_file() {
     let rig = Rig::new(&format!("printf 'PORT=1\\nKEY={TOKEN}\\n' >.env; chmod 600 .env"));
     let mut session = rig.start("home");
