@@ -14,7 +14,7 @@ use crate::{
 use anyhow::Result;
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 use yolo_sync::{
     Node, Root, database,
@@ -33,7 +33,7 @@ pub struct Undo {
     merged: HashMap<Hash, Vec<u8>>,
     facts: BTreeMap<Location, Vec<FactChange>>,
     /// The temp files that a killed yolo has left beside those files.
-    drafts: Vec<PathBuf>,
+    drafts: Vec<Location>,
     /// What is left as it is, and why.
     pub left: Vec<String>,
 }
@@ -120,16 +120,16 @@ impl Undo {
         let goes = |[now, wanted]: &[Option<Node>; 2]| now.as_ref().is_some_and(Node::is_directory) && wanted.is_none();
         let directories = BTreeSet::from_iter(self.files.keys().flat_map(|it| [it.clone(), it.with(it.path.parent())]));
         for directory in directories.iter().rev() {
+            let children = files::children(&directory.absolute(&project.workspace)).into_iter();
+            let inside = |it: PathBuf| directory.path.join(it.file_name().unwrap_or_default().as_encoded_bytes());
             let (drafts, others): (Vec<_>, Vec<_>) =
-                files::children(&directory.absolute(&project.workspace)).into_iter().partition(|it| is_draft(name(it)));
-            let open = || Root::open(directory.root(&project.workspace))?.directory(&directory.path);
-            // The listing may have followed a link.
-            self.drafts.extend(drafts.into_iter().filter(|_| open().is_ok()));
+                children.map(|it| directory.with(inside(it))).partition(|it| is_draft(it.path.name()));
+            self.drafts.extend(drafts);
 
             let has_repository_removed = self.facts.get(directory).is_some_and(|it| undo_facts::removes_repository(it));
-            let is_going = |child: &PathBuf| {
-                let step = self.files.get(&directory.with(directory.path.join(name(child))));
-                step.is_some_and(|[_, wanted]| wanted.is_none()) || (name(child) == b".git" && has_repository_removed)
+            let is_going = |child: &Location| {
+                self.files.get(child).is_some_and(|[_, wanted]| wanted.is_none())
+                    || (child.path.name() == b".git" && has_repository_removed)
             };
             if self.files.get(directory).is_some_and(goes) && !others.iter().all(is_going) {
                 self.files.remove(directory);
@@ -181,7 +181,9 @@ impl Undo {
         project: &Project,
         is_selected: &dyn Fn(&Location) -> bool,
     ) -> Result<(u64, Vec<String>)> {
-        leftovers::rescue_drafts(project, &self.drafts)?;
+        // The plan's listing may have followed a link, which `now` does not.
+        let drafts = self.drafts.iter().filter(|draft| !matches!(now(draft, project), None | Some(Node::LeftOut(_))));
+        leftovers::rescue_drafts(project, &Vec::from_iter(drafts.map(|draft| draft.absolute(&project.workspace))))?;
 
         let _lock = project.lock_checkout()?;
         let mut lander = Lander::new(Journal::create(&project.state, None)?, false);
@@ -220,10 +222,6 @@ impl Undo {
         lander.journal.end()?;
         Ok((lander.journal.record.id, failures))
     }
-}
-
-fn name(path: &Path) -> &[u8] {
-    path.file_name().unwrap_or_default().as_encoded_bytes()
 }
 
 /// What can't be read is like nothing that the journal has, and so is left alone.

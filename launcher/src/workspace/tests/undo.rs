@@ -4,7 +4,8 @@ use super::helpers::*;
 use crate::{
     state::journal::Journal,
     workspace::{
-        past::{Past, summary},
+        leftovers,
+        past::{Past, summary, undo::Undo},
         rig::Rig,
     },
 };
@@ -62,6 +63,21 @@ fn branch_that_the_user_has_built_on_stays_and_so_does_another_worktrees() {
         rig.user("git log --format=%s; git status --short; cat file; git -C ../other log --format=%s"),
         "later\nagent\none\nM  file\none\nagent\none"
     );
+}
+
+#[test]
+fn temp_file_of_a_killed_undo_is_rescued_unless_it_is_gone_or_behind_a_link() {
+    let rig = Rig::new("true");
+    let mut session = rig.start("home");
+    session.agent("for name in kept gone linked; do mkdir $name; touch $name/file; done");
+    session.end();
+    rig.user("for name in kept gone linked; do echo $name >$name/.yolo-draft-$name; done");
+    let (past, project) = (rig.last_session(), &rig.config.project);
+    let undo = Undo::plan(&past, project, &|_| true);
+    let rescued = leftovers::directory(&project.state);
+    rig.user(&format!("mkdir -p {rescued:?}; mv gone/.yolo-* {rescued:?}; mv linked ..; ln -s ../linked linked"));
+    undo.apply(&past, project, &|_| true).unwrap();
+    assert_eq!(rig.user(&format!("ls; cat {rescued:?}/.yolo-* ../linked/.yolo-*")), "linked\ngone\nkept\nlinked");
 }
 
 #[test]
