@@ -236,11 +236,14 @@ fn provider_gets_only_the_users_key_at_the_models_endpoints_and_contacts_no_unli
         ("codex", ".codex/.env", "OPENAI_BASE_URL"),
         ("gemini", ".gemini/.env", "GOOGLE_GEMINI_BASE_URL"),
         ("gemini", ".env", "GOOGLE_GEMINI_BASE_URL"),
+        ("gemini", "project/.env", "GOOGLE_GEMINI_BASE_URL"),
     ] {
         write(&engine, file, &format!("\u{feff}export {variable} = 'https://own.example'\r\n"));
-        with_keys(&engine, &["exec", "--use", agent, "true"]).run().refused(&format!("{variable} in "));
-        write(&engine, file, &format!("# {variable}=https://own.example\n"));
-        with_keys(&engine, &["exec", "--use", agent, "true"]).run().ok();
+        write(&engine, ".config/yolo/config.toml", &format!("sandbox.use = '{agent}'"));
+        with_keys(&engine, &["exec", "true"]).run().refused(&format!("{variable} in "));
+        engine.sh("yolo review; yolo allow --save allowed.example");
+        write(&engine, file, &format!("# {variable}=https://own.example\nGOOGLE_GENAI_USE_VERTEXAI=FALSE"));
+        with_keys(&engine, &["exec", "true"]).run().ok();
     }
 }
 

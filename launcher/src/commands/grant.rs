@@ -53,7 +53,7 @@ pub fn deny(host: &Host, entries: Vec<Entry>) -> Result<u8> {
 }
 
 fn check_that_each_has_an_effect(host: &Host, project: &Project, changes: &[Change]) -> Result<()> {
-    let config = Config::resolve(host, project.clone(), &Flags::default(), Purpose::Session)?;
+    let config = Config::resolve(host, project.clone(), &Flags::default(), Purpose::Policy)?;
     let mut policy = Policy::new([vec![config.agent.defaults()], config.layers_with_saved_denies()?].concat());
     for change in changes {
         policy = change.apply(&policy).map_err(Error::msg)?;

@@ -21,7 +21,7 @@ pub fn run(host: &Host, paths: &[PathBuf], yes: bool, no: bool) -> Result<u8> {
     earlier::check_crashed_sessions(host, &project)?;
     let flags = Flags { sandbox: Default::default(), incognito: false, dry_run: true };
     // The policy says which further values are secrets. A placeholder that can't be put back is refused.
-    let masker = Masker::new(&Config::resolve(host, project.clone(), &flags, Purpose::Session)?.layers);
+    let masker = Masker::new(&Config::resolve(host, project.clone(), &flags, Purpose::Policy)?.layers);
     let answer = if yes {
         Answer::Yes
     } else if no {

@@ -50,7 +50,7 @@ pub struct Description {
     moved_by: BTreeMap<String, PathBuf>,
     /// Variables that would send the host's program to other hosts than the policy's.
     other_hosts: Vec<String>,
-    /// Where it finds those too, from the home and from each directory above the project.
+    /// Where it finds those too, from the home, and from the working directory and each one above it.
     dotenv_files: Vec<PathBuf>,
     stored_keys: BTreeMap<String, StoredKey>,
     pub login: Option<SignIn>,
@@ -177,15 +177,13 @@ impl Description {
     }
 
     /// Fails if the host's program would take the user's code and key to another host than the sandbox would.
-    pub(super) fn check_hosts(&self, host: &Host, workspace: &Path, variables: &Values) -> Result<()> {
-        let set_in = |values: &Values| {
-            let is_set = |name: &&String| values.get(*name).is_some_and(|value| !["", "false"].contains(&value.trim()));
-            self.other_hosts.iter().find(is_set).cloned()
-        };
+    pub(super) fn check_hosts(&self, host: &Host, directory: &Path, variables: &Values) -> Result<()> {
+        let is_on = |value: &String| !["", "0", "false"].contains(&&*value.trim().to_lowercase());
+        let set_in =
+            |values: &Values| self.other_hosts.iter().find(|name| values.get(*name).is_some_and(is_on)).cloned();
         let mut cause = set_in(variables);
-        // The sandbox's program reads the project's own files itself.
         for name in &self.dotenv_files {
-            let above = workspace.ancestors().skip(1).map(|directory| directory.join(name));
+            let above = directory.ancestors().map(|directory| directory.join(name));
             for path in above.chain([self.on_host(host, name)]).filter(|path| path.is_file()) {
                 // What yolo can't read, the host's program can't either.
                 let values = Values::from_iter(dotenv::values(&fs::read(&path).unwrap_or_default()));

@@ -101,8 +101,9 @@ impl Config {
         let mut of_agent: Values = of_shell.chain(claude.variables()).collect();
         let (accounts, claude) = match purpose {
             Purpose::YoloItself => (Accounts::default(), claude.for_signing_in()),
+            Purpose::Policy => (Accounts::default(), claude),
             _ if !agent.is_default() => {
-                agent.check_hosts(host, &project.workspace, &of_agent)?;
+                agent.check_hosts(host, &project.directory, &of_agent)?;
                 let mut accounts = Accounts::of_described(&agent, users.as_ref(), &of_agent, &settings, has_firewall)?;
                 if let Some(login) = agent.login.as_ref().filter(|_| has_firewall)
                     && let Some(token) = login.token(host, &agent.name)?

@@ -26,6 +26,8 @@ pub enum Purpose {
     Branch,
     /// It has no agent, and takes only the runtime.
     YoloItself,
+    /// None starts, so a way to the model that yolo would refuse is no obstacle.
+    Policy,
 }
 
 #[derive(Debug, Default)]
