@@ -186,9 +186,9 @@ fn qemu(host: &Host, sandbox: &Description, shares: &[String]) -> Result<Vec<Str
         format!("-object memory-backend-memfd,id=ram,size={memory}M,share=on"),
         "-nodefaults -no-user-config -no-reboot -display none -serial file:console".to_owned(),
         "-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny".to_owned(),
-        format!(
-            "-kernel boot/kernel -initrd boot/initramfs -append 'console={CONSOLE} quiet panic=-1 8250.nr_uarts=1'"
-        ),
+        "-kernel boot/kernel -initrd boot/initramfs".to_owned(),
+        // On a busy host an emulated timer misses the kernel's check of it, and the kernel panics.
+        format!("-append 'console={CONSOLE} quiet panic=-1 8250.nr_uarts=1 no_timer_check'"),
         "-drive if=none,id=root,format=raw,readonly=on,file=image/root -device virtio-blk-pci,drive=root".to_owned(),
         "-netdev user,id=net,ipv6=off -device virtio-net-pci,netdev=net,romfile=".to_owned(),
         "-chardev stdio,id=ssh,signal=off -device virtio-serial-pci,max_ports=2 -device virtserialport,chardev=ssh"
