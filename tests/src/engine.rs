@@ -109,7 +109,9 @@ impl Engine {
             engine.client().arg("ps").run().status == 0
         });
         // The last test on this storage may have left some.
-        if !kind.is_podman() && !engine.volumes().is_empty() {
+        if kind.is_podman() {
+            engine.client().args(["volume", "rm", "--all", "--force"]).run().ok();
+        } else if !engine.volumes().is_empty() {
             engine.sh("docker ps --all --quiet | xargs --no-run-if-empty docker rm --force");
             engine.remove_all_volumes();
         }
