@@ -9,7 +9,10 @@ use super::{
 };
 use crate::{
     state::held::Reason,
-    workspace::{revisions::lines, share::Share},
+    workspace::{
+        revisions::{lines, new_mode_and_id},
+        share::Share,
+    },
 };
 use anyhow::Result;
 use bstr::{BString, ByteSlice};
@@ -139,16 +142,13 @@ impl Judge {
         let (mut fields, mut commit) = (listing.split_str("\0"), &b""[..]);
         let (mut owners, mut changed) = (Vec::new(), Vec::new());
         while let Some(field) = fields.next() {
-            // `:MODE MODE ID ID STATUS`, with one more colon, mode and id for each further parent; and then the path.
-            let parents = field.iter().take_while(|byte| **byte == b':').count();
-            let words: Vec<_> = field[parents..].split_str(" ").collect();
-            match words.get(parents).zip(words.get(2 * parents + 1)).filter(|_| parents > 0) {
+            match new_mode_and_id(field) {
                 Some((mode, id)) => {
                     let path = fields
                         .next()
                         .and_then(RelPath::new)
                         .ok_or_else(|| anyhow::anyhow!("a commit has a bad path"))?;
-                    changed.push(Tracked { path, entry: (*mode != b"000000").then(|| ((*mode).into(), (*id).into())) });
+                    changed.push(Tracked { path, entry: (mode != b"000000").then(|| (mode.into(), id.into())) });
                     owners.push(commit);
                 }
                 None => commit = field.trim_ascii(),

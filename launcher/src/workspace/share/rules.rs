@@ -8,7 +8,7 @@ use crate::{
         secrets::{file_has_secret, has_secret},
     },
     state::Project,
-    workspace::{links::Links, mask, patterns::Patterns},
+    workspace::{links::Links, mask, patterns::Patterns, revisions::new_mode_and_id},
 };
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
@@ -149,14 +149,13 @@ impl Rules {
         let listing = repository.ask(&list, &commits)?;
         let fields: Vec<_> = listing.split_str("\0").collect();
         for [change, path] in fields.as_chunks().0 {
-            // The modes, and then the ids: each parent's, and last the commit's own.
-            let words = Vec::from_iter(change.split_str(" "));
-            let last_of = |end: usize| words.get(end.wrapping_sub(1)).context("can't read git's list of a stash");
-            let (mode, id) = (last_of(words.len() / 2)?, last_of(words.len() - 1)?.to_str_lossy());
+            let (mode, id) = new_mode_and_id(change).context("can't read git's list of a stash")?;
             // A deletion and a submodule have no content.
             let (path, is_file) = (checkout.join(path), mode != b"000000" && mode != b"160000");
             let has_secret = || {
-                repository.ask(&["cat-file", "blob", &id], b"").map(|text| self.patterns.masker.mask(&text).is_some())
+                repository
+                    .ask(&["cat-file", "blob", &id.to_str_lossy()], b"")
+                    .map(|text| self.patterns.masker.mask(&text).is_some())
             };
             if self.is_hidden(&path) || (self.may_mask(&path) && is_file && has_secret()?) {
                 return Ok(true);
